@@ -5,6 +5,8 @@ export interface Finding {
   status: "ok" | "warn" | "fail";
   model?: string;
   variant?: string;
+  /** The camera, for a finding at run time. */
+  stream?: string;
   message: string;
   fix?: string;
 }

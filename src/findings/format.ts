@@ -7,9 +7,9 @@ import { printable } from "./printable.ts";
 const COLOURS = { ok: "green", warn: "yellow", fail: "red" } as const;
 const INDENT = " ".repeat(6);
 
-/** `detector/main`, `detector`, or nothing. */
-export function subjectOf({ model, variant }: Finding): string {
-  return printable([model, variant].filter((part) => part !== undefined).join("/"));
+/** `detector/main`, `detector[front]`, `detector`, or nothing. */
+export function subjectOf({ model = "", variant, stream }: Pick<Finding, "model" | "variant" | "stream">): string {
+  return printable(model + (variant === undefined ? "" : `/${variant}`) + (stream === undefined ? "" : `[${stream}]`));
 }
 
 /**
