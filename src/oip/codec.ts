@@ -2,7 +2,7 @@
 import protobuf from "protobufjs";
 import health from "../../proto/health.proto" with { type: "text" };
 import inference from "../../proto/inference.proto" with { type: "text" };
-import type { InferTensor, RequestOf, ResponseOf, Rpc } from "./messages.ts";
+import type { InferParameter, InferTensor, RequestOf, ResponseOf, Rpc } from "./messages.ts";
 
 export const root: protobuf.Root = new protobuf.Root();
 for (const source of [inference, health]) protobuf.parse(source, root, { keepCase: true });
@@ -36,6 +36,17 @@ export function decodeRequest<R extends Rpc>(rpc: R, bytes: Uint8Array): Request
 /** Raw tensors in the result are views of `bytes`. Throws on a malformed message. */
 export function decodeResponse<R extends Rpc>(rpc: R, bytes: Uint8Array): ResponseOf<R> {
   return decode(rpc, methods[rpc].resolvedResponseType!, bytes) as ResponseOf<R>;
+}
+
+const parameterEntry = new protobuf.Type("ParameterEntry")
+  .add(new protobuf.Field("key", 1, "string"))
+  .add(new protobuf.Field("value", 2, "inference.InferParameter"));
+root.add(parameterEntry);
+
+/** One entry of a `parameters` map. */
+export function decodeParameter(bytes: Uint8Array): [key: string, value: InferParameter] {
+  const { key = "", value = {} } = parameterEntry.toObject(parameterEntry.decode(bytes), { longs: BigInt });
+  return [key, value];
 }
 
 function encode(type: protobuf.Type, message: object): Uint8Array {

@@ -1,0 +1,18 @@
+/** HTTP/2 settings for both sides of the relay. */
+import type http2 from "node:http2";
+
+/** A whole frame fits in the window, so that no upload waits for a round trip. */
+const WINDOW_BYTES = 16 * 2 ** 20;
+
+/** nghttp2 ends a connection, with its calls, after 1000 stream resets in a burst. Move to a new one before. */
+export const MAX_RESETS = 800;
+
+export const HTTP2_OPTIONS = {
+  // In MB. The gateway's byte budget is the limit that counts.
+  maxSessionMemory: 4096,
+  settings: { initialWindowSize: WINDOW_BYTES, maxFrameSize: 2 ** 20 },
+} satisfies http2.SessionOptions;
+
+export function openWindow(session: http2.Http2Session): void {
+  if (!session.destroyed) session.setLocalWindowSize(4 * WINDOW_BYTES);
+}
