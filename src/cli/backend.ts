@@ -1,0 +1,7 @@
+/** `vig backend`: the inference servers that `vig` can be. */
+import { Command } from "commander";
+import { backendSim } from "./backend_sim.ts";
+
+export const backend: Command = new Command("backend")
+  .description("Run an inference server: TFLite, or a simulated accelerator")
+  .addCommand(backendSim);

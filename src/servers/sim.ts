@@ -1,0 +1,149 @@
+/** An OIP server over a simulated accelerator: real sockets and real waiting, but no computation. */
+import type { ModelConfig, ModelInferRequest, TensorMetadata } from "../oip/messages.ts";
+import { invalid } from "../oip/status.ts";
+import { Alarm } from "./alarm.ts";
+import { type OipServer, type ServedModel, startOipServer, type Tensor } from "./oip_server.ts";
+
+export interface SimModel {
+  name: string;
+  /** Runtimes are log-normal. With `rows`, these are for a batch of that many. */
+  p50Ms: number;
+  /** Default: `p50Ms`, so no spread. */
+  p99Ms?: number;
+  /** The model takes batches of up to this many rows, and its runtime grows in proportion to them. */
+  rows?: number;
+  /** The part of a batch's runtime that does not grow with its rows. Default 0. */
+  baseMs?: number;
+  /** Default: one UINT8 input `INPUT`. Only metadata: any inputs are accepted. */
+  inputs?: TensorMetadata[];
+  /** Default: one UINT8 output `OUTPUT`, which repeats the first bytes of each row of the first input. */
+  outputs?: TensorMetadata[];
+  /** The size of each row of the default input. Default: a 224 × 224 image, or 1 KiB in a batch. */
+  inputBytes?: number;
+  /** The size of each row of the default output. Default 16. */
+  outputBytes?: number;
+  config?: Partial<ModelConfig>;
+  /** Replaces the drawn runtime. */
+  runtimeMs?(inputs: Tensor[], request: ModelInferRequest): number;
+  /** Replaces the default output. Called once the runtime has passed. */
+  respond?(inputs: Tensor[], request: ModelInferRequest): Tensor[] | Promise<Tensor[]>;
+}
+
+export interface SimOptions {
+  /** Default: a free port on loopback. */
+  listen?: string;
+  /** Inferences that run at once; the rest wait in order of arrival. Default 1. */
+  slots?: number;
+  /** How many times as long `model` takes while `beside` runs too. Default 1. */
+  slowdown?(model: string, beside: string): number;
+  seed?: number;
+  extensions?: string[];
+  /** Told of each inference that ended, with times on the clock of `performance.now()`. */
+  onRun?(run: SimRun): void;
+}
+
+export interface SimRun {
+  model: string;
+  request: ModelInferRequest;
+  arrivalMs: number;
+  startMs: number;
+  endMs: number;
+}
+
+/** A 224 × 224 RGB image. */
+const IMAGE_BYTES = 150_528;
+
+export function startSim(models: SimModel[], options: SimOptions = {}): Promise<OipServer> {
+  const device = new Device(options);
+  let state = options.seed ?? 1;
+  const uniform = (): number => (state = state * 48271 % 2147483647) / 2147483647;
+  const served = models.map((model): ServedModel => {
+    const { name, rows, inputBytes = rows ? 1024 : IMAGE_BYTES, outputBytes = 16, p50Ms, p99Ms = p50Ms, baseMs = 0 } =
+      model;
+    const batch = rows ? [-1] : [];
+    return {
+      name,
+      platform: "simulated",
+      inputs: model.inputs ?? [{ name: "INPUT", datatype: "UINT8", shape: [...batch, inputBytes] }],
+      outputs: model.outputs ?? [{ name: "OUTPUT", datatype: "UINT8", shape: [...batch, outputBytes] }],
+      config: { max_batch_size: rows ?? 0, ...model.config },
+      async infer(inputs, request) {
+        const count = rows ? inputs[0]?.shape[0] ?? 0 : 1;
+        if (rows && !(count >= 1 && count <= rows)) {
+          throw invalid(`model "${name}" takes 1 to ${rows} rows, not ${count}`);
+        }
+        const normal = Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
+        const drawnMs = p50Ms && p50Ms * (p99Ms / p50Ms) ** (normal / 2.326);
+        await device.run(
+          name,
+          request,
+          model.runtimeMs?.(inputs, request) ?? baseMs + (drawnMs - baseMs) * count / (rows ?? 1),
+        );
+        if (model.respond) return model.respond(inputs, request);
+        const data = headsOfRows(inputs[0]?.data ?? new Uint8Array(), count, outputBytes);
+        return [{ name: "OUTPUT", datatype: "UINT8", shape: rows ? [count, outputBytes] : [outputBytes], data }];
+      },
+    };
+  });
+  return startOipServer(served, { name: "vig-sim", listen: options.listen, extensions: options.extensions });
+}
+
+/** Lets a client tell which input an answer belongs to. */
+function headsOfRows(input: Uint8Array, rows: number, headBytes: number): Uint8Array {
+  const heads = new Uint8Array(rows * headBytes);
+  const rowBytes = input.length / rows;
+  for (let row = 0; row < rows; row++) {
+    heads.set(input.subarray(row * rowBytes, row * rowBytes + Math.min(rowBytes, headBytes)), row * headBytes);
+  }
+  return heads;
+}
+
+interface Work extends SimRun {
+  leftMs: number;
+  done(): void;
+}
+
+/** The next job starts when the last one should have ended, so a late timer delays one answer and never adds up. */
+class Device {
+  readonly #waiting: Work[] = [];
+  readonly #running = new Set<Work>();
+  readonly #alarm = new Alarm(() => this.#advance(performance.now()));
+  #nowMs = 0;
+
+  constructor(readonly options: SimOptions) {}
+
+  run(model: string, request: ModelInferRequest, leftMs: number): Promise<void> {
+    const arrivalMs = performance.now();
+    this.#advance(arrivalMs);
+    return new Promise((done) => {
+      this.#waiting.push({ model, request, arrivalMs, startMs: 0, endMs: 0, leftMs, done });
+      this.#advance(arrivalMs);
+    });
+  }
+
+  #advance(toMs: number): void {
+    for (;;) {
+      while (this.#waiting.length && this.#running.size < (this.options.slots ?? 1)) {
+        this.#running.add(Object.assign(this.#waiting.shift()!, { startMs: this.#nowMs }));
+      }
+      const running = [...this.#running];
+      const factors = running.map((work) =>
+        running.reduce(
+          (f, other) => other === work ? f : f * (this.options.slowdown?.(work.model, other.model) ?? 1),
+          1,
+        )
+      );
+      const ends = running.map((work, index) => this.#nowMs + work.leftMs * factors[index]);
+      const nextMs = Math.min(...ends);
+      const stepToMs = Math.min(nextMs, toMs);
+      running.forEach((work, index) => work.leftMs -= (stepToMs - this.#nowMs) / factors[index]);
+      this.#nowMs = stepToMs;
+      if (nextMs > toMs) return this.#alarm.set(nextMs);
+      const ended = running[ends.indexOf(nextMs)];
+      this.#running.delete(ended);
+      ended.endMs = nextMs;
+      this.options.onRun?.(ended);
+      ended.done();
+    }
+  }
+}
