@@ -1,0 +1,109 @@
+/** A server in a child process, which a test can stop, kill and start again on the same ports. */
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Only a broken server takes this long, even on a loaded machine. */
+const START_LIMIT_MS = 120_000;
+const STOP_LIMIT_MS = 5_000;
+const POLL_MS = 50;
+const LOG_LIMIT_CHARS = 1 << 20;
+
+export function freePort(): number {
+  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  return listener.addr.port;
+}
+
+export interface Launch {
+  program: string;
+  args: string[];
+  env?: Record<string, string>;
+  cwd?: string;
+  /** Answers 200 once the server can be used. */
+  readyUrl: string;
+  /** Runs after the last stop. */
+  cleanUp?: () => Promise<unknown>;
+}
+
+export class RealServer implements AsyncDisposable {
+  /** The end of what the server printed, over all of its starts. */
+  log = "";
+  #child?: Deno.ChildProcess;
+  #launch: Launch;
+  #killAtExit = (): void => this.#child?.kill("SIGKILL");
+
+  private constructor(launch: Launch) {
+    this.#launch = launch;
+  }
+
+  /** Resolves once the server is ready, with `details` (its addresses, say) as further properties. */
+  static async start<Details extends object>(launch: Launch, details: Details): Promise<RealServer & Details> {
+    const server = Object.assign(new RealServer(launch), details);
+    addEventListener("unload", server.#killAtExit);
+    try {
+      await server.restart();
+    } catch (error) {
+      await server.stop();
+      throw error;
+    }
+    return server;
+  }
+
+  get pid(): number {
+    return this.#child!.pid;
+  }
+
+  /** A crash: SIGKILL, and no goodbye on any connection. */
+  async kill(): Promise<void> {
+    const child = this.#child;
+    child?.kill("SIGKILL");
+    await child?.status;
+  }
+
+  /** Kills the server if it runs, starts it on the same ports, and waits until it is ready. */
+  async restart(): Promise<void> {
+    await this.kill();
+    const { program, args, env, cwd, readyUrl } = this.#launch;
+    const child = new Deno.Command(program, { args, env, cwd, stdin: "null", stdout: "piped", stderr: "piped" })
+      .spawn();
+    this.#child = child;
+    child.status.then(() => this.#child = undefined);
+    for (const output of [child.stdout, child.stderr]) this.#record(output);
+
+    const limit = AbortSignal.timeout(START_LIMIT_MS);
+    while (!await answers(readyUrl, limit)) {
+      await sleep(POLL_MS);
+      if (!this.#child || limit.aborted) throw new Error(`${program} did not start:\n${this.log.slice(-4000)}`);
+    }
+  }
+
+  /** Ends the server for good and removes its files. */
+  async stop(): Promise<void> {
+    const child = this.#child;
+    child?.kill("SIGTERM");
+    const impatience = setTimeout(() => this.kill(), STOP_LIMIT_MS);
+    await child?.status;
+    clearTimeout(impatience);
+    removeEventListener("unload", this.#killAtExit);
+    await this.#launch.cleanUp?.();
+    this.#launch.cleanUp = undefined;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+
+  async #record(output: ReadableStream<Uint8Array<ArrayBuffer>>): Promise<void> {
+    for await (const text of output.pipeThrough(new TextDecoderStream())) {
+      this.log = (this.log + text).slice(-LOG_LIMIT_CHARS);
+    }
+  }
+}
+
+async function answers(url: string, signal: AbortSignal): Promise<boolean> {
+  try {
+    const response = await fetch(url, { signal });
+    await response.body?.cancel();
+    return response.ok;
+  } catch {
+    return false;
+  }
+}
