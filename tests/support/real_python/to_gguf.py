@@ -1,4 +1,4 @@
-"""Converts a SmolLM2 model from huggingface.co to 16-bit GGUF. Arguments: model name, file.
+"""Converts a SmolLM2 model from huggingface.co to 8-bit GGUF. Arguments: model name, file.
 
 conda-forge's llama.cpp comes without its converter, which would need PyTorch.
 """
@@ -24,7 +24,7 @@ def add_shape(writer, config):
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
 
 
 def add_tokenizer(writer, folder):
@@ -46,8 +46,9 @@ def add_weights(writer, folder, config):
         if heads := rotary_heads.get(name.split(".")[-2]):
             # Transformers rotates a head's two halves against each other, llama.cpp its neighbouring rows.
             weights = weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-        stored = weights.astype(np.float32).astype(np.float16 if weights.ndim > 1 else np.float32)
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), stored)
+        kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim > 1 else gguf.GGMLQuantizationType.F32
+        stored = gguf.quantize(weights.astype(np.float32), kind)
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), stored, raw_dtype=kind)
 
 
 def convert(model, file):
