@@ -1,9 +1,6 @@
 /** Text for a terminal. Colour comes from `styleText` of `node:util`, which honours `NO_COLOR` and pipes. */
 
-/** One line, with control characters spelt out, so that a name from a client or a file cannot steer the terminal. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
+export { printable } from "../findings/printable.ts";
 
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));

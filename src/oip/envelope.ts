@@ -52,6 +52,17 @@ export class EnvelopeReader {
     this.#reader = protobuf.Reader.create(bytes);
   }
 
+  /** What the start of a message gives away, for one that will not be read whole. */
+  static glance(start: Uint8Array): EnvelopeReader {
+    const reader = new EnvelopeReader(start);
+    try {
+      reader.advance(start.length);
+    } catch {
+      // The cut falls inside a field.
+    }
+    return reader;
+  }
+
   /** Reads what it can of the first `filled` bytes. Throws a `StatusError` on a malformed message. */
   advance(filled: number): void {
     const reader = this.#reader;
@@ -151,4 +162,10 @@ export function leadingModelName(start: Uint8Array): string | undefined {
     return undefined;
   }
   return protobuf.Reader.create(start).skip(1).string();
+}
+
+/** The `error_message` of a `ModelStreamInferResponse`. Servers write it first, as field 1. */
+export function streamErrorIn(response: Uint8Array): string | undefined {
+  if (response[0] !== (1 << 3 | LENGTH_DELIMITED)) return undefined;
+  return protobuf.Reader.create(response).skip(1).string() || undefined;
 }

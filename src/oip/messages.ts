@@ -123,6 +123,13 @@ export interface ModelStatistics {
 type Empty = Record<never, never>;
 type Named = { name: string };
 type Versioned = { name: string; version: string };
+type RepositoryChange = {
+  model_name: string;
+  parameters: Record<
+    string,
+    { bool_param?: boolean; int64_param?: number; string_param?: string; bytes_param?: Uint8Array }
+  >;
+};
 
 /** Each call's request and response. */
 export interface Rpcs {
@@ -136,6 +143,13 @@ export interface Rpcs {
   ModelConfig: [Versioned, { config: ModelConfig | null }];
   ModelStatistics: [Versioned, { model_stats: ModelStatistics[] }];
   RepositoryIndex: [{ ready: boolean }, { models: (Versioned & { state: string; reason: string })[] }];
+  RepositoryModelLoad: [RepositoryChange, Empty];
+  RepositoryModelUnload: [RepositoryChange, Empty];
+  SystemSharedMemoryStatus: [
+    Named,
+    { regions: Record<string, Named & { key: string; offset: number; byte_size: number }> },
+  ];
+  CudaSharedMemoryStatus: [Named, { regions: Record<string, Named & { device_id: number; byte_size: number }> }];
   SystemSharedMemoryRegister: [Named & { key: string; offset: number; byte_size: number }, Empty];
   SystemSharedMemoryUnregister: [Named, Empty];
   CudaSharedMemoryRegister: [Named & { raw_handle: Uint8Array; device_id: number; byte_size: number }, Empty];

@@ -80,3 +80,27 @@ export function messageOf(error: unknown): string {
 export function statusOf(error: unknown): Status {
   return error instanceof StatusError ? error.status : refusal("internal", messageOf(error));
 }
+
+/** What Triton answers over HTTP for an error of its own. Any other code is 400. */
+const HTTP_FOR_CODE: Record<number, number> = {
+  [Code.NOT_FOUND]: 404,
+  [Code.INTERNAL]: 500,
+  [Code.UNIMPLEMENTED]: 501,
+  [Code.UNAVAILABLE]: 503,
+};
+
+const HTTP_FOR_REASON: Partial<Record<Reason, number>> = {
+  unauthenticated: 401,
+  forbidden: 403,
+  superseded: 409,
+  stale: 409,
+  too_large: 413,
+  queue_full: 429,
+  memory_full: 429,
+  backend_timeout: 504,
+  deadline: 504,
+};
+
+export function httpStatusOf({ code, reason }: Status): number {
+  return (reason && HTTP_FOR_REASON[reason]) ?? HTTP_FOR_CODE[code] ?? 400;
+}

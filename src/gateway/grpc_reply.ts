@@ -1,0 +1,84 @@
+/** Writes the answer to a client's gRPC call. */
+import { Buffer } from "node:buffer";
+import http2 from "node:http2";
+import type { Reply } from "../backend/job.ts";
+import { discard, prefix, type Sink } from "../oip/framing.ts";
+import { trailersOf } from "../oip/headers.ts";
+import type { Metadata, Status } from "../oip/status.ts";
+import type { Budget, Release } from "./budget.ts";
+import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
+
+const HEADERS = { ":status": 200, "content-type": "application/grpc", "grpc-accept-encoding": "identity,deflate,gzip" };
+/** Pieces are gathered up to this size, since each write has a fixed cost. */
+const GATHER_BYTES = 64 * 1024;
+
+export class GrpcReply implements Reply {
+  readonly #stream: http2.ServerHttp2Stream;
+  readonly #budget: Budget;
+  /** One for each message that the client has not taken yet. */
+  readonly #unread = new Set<Release>();
+  #metadata: Metadata | undefined;
+  #closed = false;
+
+  constructor(stream: http2.ServerHttp2Stream, budget: Budget) {
+    this.#stream = stream;
+    this.#budget = budget;
+    stream.once("close", () => this.#unread.forEach((release) => release()));
+  }
+
+  get #gone(): boolean {
+    return this.#closed || this.#stream.closed || this.#stream.destroyed;
+  }
+
+  open(metadata: Metadata): void {
+    this.#metadata ??= metadata;
+  }
+
+  message(length: number): Sink {
+    if (this.#gone) return discard;
+    this.#respond();
+    const read = this.#awaitReading(length);
+    let gathered: Uint8Array[] = [prefix(length)];
+    let gatheredBytes = 0;
+    return (piece) => {
+      if (this.#gone) return;
+      length -= piece.length;
+      gatheredBytes += piece.length;
+      gathered.push(piece);
+      if (length > 0 && gatheredBytes < GATHER_BYTES) return;
+      const pieces = gatheredBytes < GATHER_BYTES ? [Buffer.concat(gathered)] : gathered;
+      for (const each of pieces) this.#stream.write(each, length === 0 && each === pieces.at(-1) ? read : undefined);
+      gathered = [];
+      gatheredBytes = 0;
+    };
+  }
+
+  close(status: Status): void {
+    if (this.#gone) return;
+    this.#closed = true;
+    const stream = this.#stream;
+    if (!stream.headersSent && !this.#metadata) {
+      return stream.respond({ ...HEADERS, ...trailersOf(status) }, { endStream: true });
+    }
+    this.#respond();
+    stream.once("wantTrailers", () => stream.destroyed || stream.sendTrailers(trailersOf(status)));
+    stream.end();
+  }
+
+  #respond(): void {
+    if (!this.#stream.headersSent) this.#stream.respond({ ...this.#metadata, ...HEADERS }, { waitForTrailers: true });
+  }
+
+  /** A client that stops reading holds its bytes against the budget, and not for long. */
+  #awaitReading(bytes: number): Release {
+    const release = this.#budget.charge(bytes);
+    const timer = setTimeout(() => this.#stream.close(http2.constants.NGHTTP2_CANCEL), TRANSFER_TIMEOUT_MS);
+    const read = (): void => {
+      release();
+      clearTimeout(timer);
+      this.#unread.delete(read);
+    };
+    this.#unread.add(read);
+    return read;
+  }
+}

@@ -1,0 +1,10 @@
+/** The limits of every front door. */
+
+/** For each listener. */
+export const MAX_CONNECTIONS = 1024;
+/** For each gRPC connection. Further calls wait in the client. */
+export const MAX_STREAMS_PER_CONNECTION = 1024;
+/** A request must arrive, and a response be read, within this time of its first byte. */
+export const TRANSFER_TIMEOUT_MS = 30_000;
+/** On SIGTERM, requests that were admitted get this long to finish. */
+export const DRAIN_MS = 5000;

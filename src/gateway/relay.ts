@@ -1,0 +1,150 @@
+/** The job that carries one request to the backend whole, and its answer back. */
+import { Buffer } from "node:buffer";
+import { Call } from "../backend/call.ts";
+import type { Job, Reply, Turn } from "../backend/job.ts";
+import { Outgoing } from "../backend/outgoing.ts";
+import type { Server } from "../backend/server.ts";
+import type { Model } from "../config/config.ts";
+import { encodeResponse, pathOf } from "../oip/codec.ts";
+import { type Envelope, streamErrorIn } from "../oip/envelope.ts";
+import { collect, type Sink } from "../oip/framing.ts";
+import type { ModelInferResponse } from "../oip/messages.ts";
+import { Code, type Status } from "../oip/status.ts";
+import { toParameters } from "../oip/tensors.ts";
+import type { Staging } from "./staging.ts";
+import type { Caller } from "./ticket.ts";
+
+/** Below this, sending a request takes no longer than committing it. */
+const MIN_STAGED_BYTES = 32 * 1024;
+/** Bytes go on in pieces of this size while the rest still arrives. */
+const PIECE_BYTES = 256 * 1024;
+
+/** A request's bytes, of which the first `filled` are here. */
+export interface Source {
+  readonly bytes: Uint8Array;
+  readonly filled: number;
+  readonly envelope: Envelope;
+  readonly caller: Caller;
+  readonly reply: Reply;
+}
+
+export class Relay implements Job {
+  readonly #source: Source;
+  readonly #model: Model;
+  readonly #server: Server;
+  readonly #staging: Staging;
+  #sending: { call: Call; outgoing: Outgoing } | undefined;
+  /** On a stream, a failed request still ends with the status OK. */
+  #streamError: Status | undefined;
+  #proof: AbortController | undefined;
+
+  constructor(source: Source, model: Model, server: Server, staging: Staging) {
+    this.#source = source;
+    this.#model = model;
+    this.#server = server;
+    this.#staging = staging;
+  }
+
+  stage(): void {
+    if (this.#sending || !this.#server.up || !this.#server.stages || this.#source.bytes.length < MIN_STAGED_BYTES) {
+      return;
+    }
+    this.#staging.add(this);
+    this.#sending = this.#prepare();
+    this.forward();
+  }
+
+  /** More of the request has arrived. */
+  forward(): void {
+    if (!this.#sending) return;
+    const { call, outgoing } = this.#sending;
+    const { bytes, filled } = this.#source;
+    if (filled < bytes.length && outgoing.backlog(filled) < PIECE_BYTES) return;
+    for (const piece of outgoing.take(filled)) call.write(piece);
+  }
+
+  run(turn: Turn): void {
+    const { bytes, reply } = this.#source;
+    const { call, outgoing } = this.#sending ??= this.#prepare();
+    this.#staging.remove(this);
+    const startedUnixMs = Date.now();
+    let pieces = [...outgoing.take(bytes.length), outgoing.tail(turn.backendModel)];
+    if (bytes.length < MIN_STAGED_BYTES) pieces = [Buffer.concat(pieces)];
+    for (const piece of pieces.slice(0, -1)) call.write(piece);
+    call.commit(pieces.at(-1)!, {
+      open: (metadata) => reply.open(metadata),
+      message: (length) => this.#source.caller.streaming ? this.#streamed(length, turn) : this.#unary(length, turn),
+      close: (status) => {
+        if (status.reason !== "backend_unavailable") {
+          // The next request starts before this one's client is served.
+          turn.ended(this.#streamError ?? status);
+          return reply.close(status);
+        }
+        reply.close(status);
+        turn.failed(status);
+        this.#proof = new AbortController();
+        this.#server.endpoint!.workEnded(turn.backendModel, startedUnixMs, this.#proof.signal).then(() =>
+          turn.ended(status)
+        );
+      },
+    });
+  }
+
+  refuse(status: Status): void {
+    this.#source.reply.close(status);
+  }
+
+  /** Also takes back a staged request, which may be staged or run again later. */
+  dispose(): void {
+    this.#staging.remove(this);
+    this.#sending?.call.withdraw();
+    this.#sending = undefined;
+    this.#proof?.abort();
+  }
+
+  #prepare(): { call: Call; outgoing: Outgoing } {
+    const { bytes, envelope, caller } = this.#source;
+    return {
+      call: new Call(
+        this.#server.endpoint!.link,
+        pathOf(caller.streaming ? "ModelStreamInfer" : "ModelInfer"),
+        caller.metadata,
+      ),
+      outgoing: new Outgoing(bytes, [...envelope.cuts], this.#model.approved.map((variant) => variant.backend_model)),
+    };
+  }
+
+  /** Appended to a response, these fields override its model's name and join its parameters. */
+  #marks(turn: Turn): Partial<ModelInferResponse> {
+    return { model_name: this.#source.envelope.model, parameters: toParameters(turn.marks()) };
+  }
+
+  #unary(length: number, turn: Turn): Sink {
+    const marks = encodeResponse("ModelInfer", this.#marks(turn));
+    const sink = this.#source.reply.message(length + marks.length);
+    return (piece) => {
+      sink(piece);
+      length -= piece.length;
+      if (length === 0) sink(marks);
+    };
+  }
+
+  /** Responses to several requests share the client's stream, so each is passed on whole. */
+  #streamed(length: number, turn: Turn): Sink {
+    return collect(length, (message) => {
+      const marks = this.#streamMarks(message, turn);
+      const sink = this.#source.reply.message(length + marks.length);
+      sink(message);
+      if (marks.length > 0) sink(marks);
+    });
+  }
+
+  #streamMarks(message: Uint8Array, turn: Turn): Uint8Array {
+    // MLServer streams bare responses.
+    if (this.#server.metadata?.name === "mlserver") return encodeResponse("ModelInfer", this.#marks(turn));
+    const error = streamErrorIn(message);
+    if (error === undefined) return encodeResponse("ModelStreamInfer", { infer_response: this.#marks(turn) });
+    this.#streamError = { code: Code.UNKNOWN, message: error };
+    return new Uint8Array();
+  }
+}
