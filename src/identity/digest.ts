@@ -17,6 +17,12 @@ export interface Listing {
   files: { name: string; bytes: number; stamp: string }[];
 }
 
+export interface DigestOptions {
+  /** One piece at a time, which leaves the other cores to whatever else runs. */
+  gently?: boolean;
+  signal?: AbortSignal;
+}
+
 /**
  * WebCrypto does not stream, so files are hashed in pieces and the digest covers the pieces' digests. It also copies
  * its input on the event loop, which for this size takes a fraction of a millisecond. The size is part of the format.
@@ -63,10 +69,9 @@ export function sameFiles(a: Listing, b: Listing): boolean {
     a.files.every(({ name, stamp }, index) => name === b.files[index].name && stamp === b.files[index].stamp);
 }
 
-/** `gently` hashes one piece at a time, which leaves the other cores to whatever else runs. */
 export async function digestArtifact(
   { folder, versions, files }: Listing,
-  { gently = false, signal }: { gently?: boolean; signal?: AbortSignal } = {},
+  { gently = false, signal }: DigestOptions = {},
 ): Promise<Artifact> {
   const digests = files.map((): string[] => []);
   const pieces = files.values().flatMap(function* ({ name, bytes }, file) {

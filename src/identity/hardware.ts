@@ -1,5 +1,6 @@
 /** Reads what this machine says about its accelerator. It changes nothing and guesses nothing. */
 import { join } from "node:path";
+import { isLoopback, splitAddress } from "../oip/address.ts";
 import { type Facts, known } from "./verdict.ts";
 
 /** With a wedged driver `nvidia-smi` never returns, and `doctor` must. */
@@ -50,8 +51,8 @@ export async function probeJetson(root = "/"): Promise<Facts> {
 
 /** Whether `HOST:PORT` or `http://HOST:PORT` is this machine. The probe says nothing about any other. */
 export function isLocal(endpoint: string): boolean {
-  const host = endpoint.replace(/^http:\/\/|:\d+$|[[\]]/g, "").toLowerCase();
-  if (/^(localhost|127(\.\d+){3}|0\.0\.0\.0|::1?)$/.test(host) || host === Deno.hostname().toLowerCase()) return true;
+  const { host } = splitAddress(endpoint);
+  if (isLoopback(endpoint) || ["0.0.0.0", "::", Deno.hostname()].includes(host)) return true;
   try {
     return Deno.networkInterfaces().some(({ address }) => address === host);
   } catch {
