@@ -80,7 +80,7 @@ function modelSpec(model: Model, knowledge: Knowledge, endpoint: number): ModelS
   };
 }
 
-function declaredCost({ cooperative }: Model): QuantumCost | undefined {
+export function declaredCost({ cooperative }: Model): QuantumCost | undefined {
   if (cooperative?.tokens_per_second === undefined) return undefined;
   return {
     baseMs: (cooperative.base_cost_us ?? 0) / 1000,

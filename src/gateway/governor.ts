@@ -153,7 +153,7 @@ export class Governor extends EventEmitter<GovernorEvents> {
   /** Whoever is left hears `shutting_down`. */
   close(): void {
     this.#closed = true;
-    this.#alarm.stop();
+    this.#alarm.set(Infinity);
     for (const request of this.#requests.values()) {
       this.#withdraw(request, refusal("shutting_down", "vig is stopping"), true);
       this.#forget(request);
