@@ -66,8 +66,7 @@ function modelSpec(model: Model, knowledge: Knowledge, endpoint: number): ModelS
     variants: model.approved.map((variant) => {
       const { profile = variant.profile, contradicted = false, meaning } = knowledge.variant?.(model, variant) ?? {};
       return {
-        // Without a declared value, the order of the list is the only word on quality.
-        quality: variant.quality?.value ?? 1 - model.variants.indexOf(variant) / model.variants.length,
+        quality: qualityOf(model, variant),
         preprocessMs: variant.preprocess_us / 1000,
         runtime: profile && { p50Ms: profile.p50_us / 1000, p99Ms: profile.p99_us / 1000 },
         contradicted,
@@ -80,7 +79,12 @@ function modelSpec(model: Model, knowledge: Knowledge, endpoint: number): ModelS
   };
 }
 
-export function declaredCost({ cooperative }: Model): QuantumCost | undefined {
+/** Without a declared value, the order of the list is the only word on quality. */
+export function qualityOf(model: Model, variant: Variant): number {
+  return variant.quality?.value ?? 1 - model.variants.indexOf(variant) / model.variants.length;
+}
+
+function declaredCost({ cooperative }: Model): QuantumCost | undefined {
   if (cooperative?.tokens_per_second === undefined) return undefined;
   return {
     baseMs: (cooperative.base_cost_us ?? 0) / 1000,

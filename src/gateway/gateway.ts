@@ -148,6 +148,9 @@ export class Gateway extends EventEmitter<GatewayEvents> {
     if (known) return known;
     const server = new Server(address, {
       prepare: async (server) => {
+        // A declared type overrules what the backend calls itself.
+        const { type, grpc_endpoint } = this.config.backend;
+        if (type && address === grpc_endpoint) server.stages = type === "triton";
         if (server.endpoint) await this.regions.replay(server.endpoint);
         if (server.up) this.emit("models", server);
       },
