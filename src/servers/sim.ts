@@ -1,8 +1,10 @@
 /** An OIP server over a simulated accelerator: real sockets and real waiting, but no computation. */
+import type { QuantumCost } from "../core/spec.ts";
 import type { ModelConfig, ModelInferRequest, TensorMetadata } from "../oip/messages.ts";
 import { invalid } from "../oip/status.ts";
 import { Alarm } from "./alarm.ts";
-import { type OipServer, type ServedModel, startOipServer, type Tensor } from "./oip_server.ts";
+import { type DecoupledModel, type OipServer, type ServedModel, startOipServer, type Tensor } from "./oip_server.ts";
+import { generativeModel } from "./sim_generation.ts";
 
 export interface SimModel {
   name: string;
@@ -23,6 +25,8 @@ export interface SimModel {
   /** The size of each row of the default output. Default 16. */
   outputBytes?: number;
   config?: Partial<ModelConfig>;
+  /** Makes it a language model with these costs. Of the other members only the name counts then. */
+  tokenCost?: QuantumCost;
   /** Replaces the drawn runtime. */
   runtimeMs?(inputs: Tensor[], request: ModelInferRequest): number;
   /** Replaces the default output. Called once the runtime has passed. */
@@ -57,7 +61,10 @@ export function startSim(models: SimModel[], options: SimOptions = {}): Promise<
   const device = new Device(options);
   let state = options.seed ?? 1;
   const uniform = (): number => (state = state * 48271 % 2147483647) / 2147483647;
-  const served = models.map((model): ServedModel => {
+  const served = models.map((model): ServedModel | DecoupledModel => {
+    if (model.tokenCost) {
+      return generativeModel(model.name, model.tokenCost, (request, ms) => device.run(model.name, request, ms));
+    }
     const { name, rows, inputBytes = rows ? 1024 : IMAGE_BYTES, outputBytes = 16, p50Ms, p99Ms = p50Ms, baseMs = 0 } =
       model;
     const batch = rows ? [-1] : [];

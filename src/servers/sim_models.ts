@@ -1,6 +1,8 @@
 /** Which models `vig backend sim` serves. */
 import { type Config, isOpenAiStyle } from "../config/config.ts";
+import { coreSpec } from "../config/core_spec.ts";
 import type { SimModel } from "./sim.ts";
+import { DEFAULT_TOKEN_COST } from "./sim_generation.ts";
 
 /** What a robot might run, for trying `vig` with no config. */
 export const SAMPLE_MODELS: SimModel[] = [
@@ -8,6 +10,7 @@ export const SAMPLE_MODELS: SimModel[] = [
   { name: "pose", p50Ms: 4, p99Ms: 5.5 },
   { name: "depth", p50Ms: 8, p99Ms: 9.5 },
   { name: "classifier", p50Ms: 98, p99Ms: 110, rows: 48 },
+  { name: "llm", p50Ms: 0, tokenCost: DEFAULT_TOKEN_COST },
 ];
 
 /** For a variant that has no profile. */
@@ -21,6 +24,8 @@ export function simModelsOf(config: Config): SimModel[] {
       p50Ms: profile ? profile.p50_us / 1000 : DEFAULT_RUNTIME_MS,
       p99Ms: profile && profile.p99_us / 1000,
       rows: model.workload.rows,
+      tokenCost: model.cooperative &&
+        (coreSpec({ ...config, models: [model] }).models[0].quanta?.cost ?? DEFAULT_TOKEN_COST),
     }))
   );
 }

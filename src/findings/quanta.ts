@@ -1,0 +1,189 @@
+/** What to say about work that runs in quanta: whether the smallest one fits between protected frames. */
+import type { Config, Model } from "../config/config.ts";
+import type { Notice } from "../core/events.ts";
+import { Class, type CoreSpec, type ModelSpec, Policy } from "../core/spec.ts";
+import { commandFor } from "./command.ts";
+import { duration } from "./duration.ts";
+import type { Finding } from "./finding.ts";
+
+/** A protected model as the gaps see it. */
+interface Camera {
+  name: string;
+  streams: number;
+  periodMs: number;
+  runtimeMs: number;
+  /** The plan serves at least every so-manieth frame. */
+  stride: number;
+  /** The same, were `min_rate_hz` no limit. */
+  widestStride: number;
+}
+
+/** `spec.models` follows `config.models`. */
+export function quantaFindings(config: Config, spec: CoreSpec): Finding[] {
+  const cameras = config.models.flatMap((model, index) => cameraOf(model, spec.models[index]) ?? []);
+  return config.models.flatMap((model, index) => {
+    const { quanta, variants: [{ runtime }] } = spec.models[index];
+    const { cost, minUnits = 1 } = quanta ?? {};
+    const smallestMs = cost && cost.baseMs + minUnits * cost.unitMs;
+    const findings = [promiseFinding(model, quanta ? smallestMs : runtime?.p50Ms, cameras, spec)];
+    if (quanta && model.class !== "protected") findings.unshift(roomFinding(config, model, quanta, cameras, spec));
+    return findings.filter((finding) => finding !== undefined);
+  });
+}
+
+/** For the core's notices `no_room` and `cost_corrected`. */
+export function quantumNotice(model: Model, { kind, figures }: Notice): Finding {
+  if (kind === "no_room") return noRoom(model, { ...figures } as unknown as Room, []);
+  return {
+    id: "quantum_cost",
+    status: "warn",
+    model: model.name,
+    message:
+      `quanta take ${duration(figures.measuredMs)} where the stated cost says ${duration(figures.declaredMs)}; ` +
+      "planning with what was measured",
+    fix: `vig profile --model ${model.name}`,
+  };
+}
+
+function cameraOf({ name, contract }: Model, spec: ModelSpec): Camera | undefined {
+  const { periodMs, maxAgeMs = Infinity, minRateHz } = spec;
+  const runtimeMs = spec.variants[0].runtime?.p50Ms;
+  if (spec.class !== Class.Protected || periodMs === undefined || runtimeMs === undefined) return undefined;
+  const thinnable = spec.policy === Policy.Latest && maxAgeMs < Infinity;
+  const widestStride = thinnable ? Math.max(1, Math.floor((maxAgeMs - runtimeMs) / periodMs)) : 1;
+  const allowed = minRateHz === undefined ? 1 : Math.max(1, Math.floor(1000 / minRateHz / periodMs));
+  return {
+    name,
+    streams: contract.streams,
+    periodMs,
+    runtimeMs,
+    stride: Math.min(widestStride, allowed),
+    widestStride,
+  };
+}
+
+/** The idle time between protected runs. Several streams' phases are unknown, but some gap is always as long as the mean. */
+function gapOf(cameras: Camera[], slots: number): number {
+  const total = (term: (camera: Camera) => number): number =>
+    cameras.reduce((sum, camera) => sum + camera.streams * term(camera), 0);
+  if (total(() => 1) < slots) return Infinity;
+  const busy = total(({ runtimeMs, periodMs, stride }) => runtimeMs / (periodMs * stride));
+  return Math.max(0, slots - busy) / total(({ periodMs, stride }) => 1 / (periodMs * stride));
+}
+
+interface Room {
+  gapMs: number;
+  baseMs: number;
+  /** For all of the context. */
+  contextMs?: number;
+  unitMs: number;
+  /** The smallest quantum, with the margin. */
+  neededMs: number;
+}
+
+function roomFinding(
+  config: Config,
+  model: Model,
+  { cost, minUnits }: NonNullable<ModelSpec["quanta"]>,
+  cameras: Camera[],
+  { slots, marginPercent }: CoreSpec,
+): Finding | undefined {
+  const about = { id: "quantum_room", model: model.name };
+  const gapMs = gapOf(cameras, slots);
+  if (gapMs === Infinity) return undefined;
+  if (!cost) {
+    return {
+      ...about,
+      status: "warn",
+      message: `whether a quantum fits the gap of ${duration(gapMs)} is not known: its cost has not been measured\n` +
+        "serve learns it from traffic, and the first quanta may delay a frame",
+      fix: commandFor(config, "profile", "--model", model.name),
+    };
+  }
+  const usableMs = gapMs * 100 / marginPercent;
+  const units = Math.floor((usableMs - cost.baseMs) / cost.unitMs);
+  if (units >= minUnits) {
+    const message = `the gap of ${duration(gapMs)} fits a quantum of ${counted(model, units)} ` +
+      `(${duration(cost.baseMs)} + ${duration(cost.unitMs)} each)`;
+    return { ...about, status: "ok", message };
+  }
+  const neededMs = (cost.baseMs + minUnits * cost.unitMs) * marginPercent / 100;
+  const thinned = cameras.map((camera) => ({ ...camera, stride: camera.widestStride }));
+  const rates = thinned.filter((camera, index) => camera.stride > cameras[index].stride)
+    .map(({ name, periodMs, stride }) => `min_rate_hz: ${Math.floor(10_000 / (periodMs * stride)) / 10} on ${name}`);
+  const widerMs = gapOf(thinned, slots);
+  const known = widerMs >= neededMs ? [`set ${rates.join(" and ")}, for a gap of ${duration(widerMs)}`] : [];
+  return noRoom(model, { gapMs, neededMs, baseMs: cost.baseMs, unitMs: cost.unitMs }, known);
+}
+
+function noRoom(model: Model, { gapMs, baseMs, contextMs, unitMs, neededMs }: Room, knownWays: string[]): Finding {
+  const minUnits = model.cooperative?.min_tokens ?? 1;
+  const promised = model.contract.min_runtime;
+  const terms = [
+    `${duration(baseMs)} base`,
+    contextMs && `${duration(contextMs)} for the context`,
+    `${duration(minUnits * unitMs)} for ${counted(model, minUnits)}`,
+  ];
+  const ways = [
+    ...knownWays.length
+      ? knownWays
+      : ["widen the gap (a faster protected model, or a longer max_age_ms and a min_rate_hz)"],
+    minUnits > 1 && "lower cooperative.min_tokens",
+    model.cooperative ? "make a token cheaper (CUDA graphs, prefix caching, a smaller model)" : "make a row cheaper",
+    !promised && "buy progress with contract.min_runtime, which delays protected frames",
+  ];
+  return {
+    id: "quantum_room",
+    status: "warn",
+    model: model.name,
+    message:
+      `no room: the smallest quantum needs ${duration(neededMs)} (${terms.filter(Boolean).join(" + ")}, and the ` +
+      `margin), but the gap between protected frames is ${duration(gapMs)}\n` +
+      `while they come, it runs ${promised ? "only in the time that min_runtime promises" : "not at all"}`,
+    fix: ways.filter(Boolean).join("; or "),
+  };
+}
+
+/** What `min_runtime` takes from the others. `stepMs` is the least that the model runs at a time. */
+function promiseFinding(
+  model: Model,
+  stepMs: number | undefined,
+  cameras: Camera[],
+  { slots }: CoreSpec,
+): Finding | undefined {
+  const promised = model.contract.min_runtime;
+  if (!promised) return undefined;
+  const about = { id: "min_runtime", model: model.name };
+  const { budget_ms, window_ms } = promised;
+  const others = cameras.filter(({ name }) => name !== model.name);
+  const head = `min_runtime takes ${duration(budget_ms)} in every ${duration(window_ms)} ` +
+    `(${Math.round(100 * budget_ms / window_ms / slots)} % of the accelerator) ahead of other work`;
+  const gapMs = gapOf(others, slots);
+  if (gapMs === Infinity) return { ...about, status: "ok", message: head };
+  if (stepMs === undefined) {
+    return { ...about, status: "warn", message: `${head}; its cost to protected frames is unknown without a profile` };
+  }
+  const steps = Math.ceil(budget_ms / stepMs);
+  const gaps = others.reduce(
+    (sum, { streams, periodMs, stride }) => sum + streams * window_ms / (periodMs * stride),
+    0,
+  );
+  if (stepMs <= gapMs && budget_ms <= gaps * gapMs) {
+    return { ...about, status: "ok", message: `${head}; that fits the gaps between protected frames` };
+  }
+  const delayMs = Math.max(stepMs, budget_ms / gaps) - gapMs;
+  const lostMs = Math.max(delayMs * Math.min(steps, gaps), 0);
+  return {
+    ...about,
+    status: "warn",
+    message:
+      `${head}\nin each window it overruns the gap of ${duration(gapMs)} up to ${Math.ceil(Math.min(steps, gaps))} ` +
+      `times by ${duration(delayMs)}, which ${others.map(({ name }) => name).join(" and ")} may spend stale: ` +
+      `up to ${Math.min(1000, Math.ceil(1000 * lostMs / window_ms))} ‰ of the time`,
+    fix: "lower budget_ms if that is too much; vig simulate shows each stream's stale time",
+  };
+}
+
+function counted({ cooperative }: Model, units: number): string {
+  return `${units} ${cooperative ? "token" : "row"}${units === 1 ? "" : "s"}`;
+}
