@@ -34,6 +34,8 @@ export interface Work {
   units: number;
   /** Tokens that the next quantum must read first; 0 for rows. */
   context: number;
+  /** The next quantum cannot be smaller than this. Absent: the model's `minUnits`. */
+  least?: number;
 }
 
 /** The backend is known to have ended what `run` started. Exactly one follows each `run`. */

@@ -1,0 +1,74 @@
+/** The ways in which a request can run: as which variant, or in quanta of what size. */
+import type { Option, Quanta } from "./problem.ts";
+import { leastRun, leastUnits } from "./room.ts";
+import { P99_SIGMAS, safeMs } from "./runtime.ts";
+import { Policy } from "./spec.ts";
+import { type Moment, NEVER, type Request } from "./state.ts";
+import { benefitOfDoubt, permitted } from "./variants.ts";
+import { CLASS_WEIGHTS, QUALITY_WEIGHTS, WAIT_SHARE } from "./weights.ts";
+
+/** Stands in for an unmeasured runtime among equals. Ahead of guarded work such a request runs only as a trial. */
+const GUESS_MS = 5;
+/** The search stays small: the best, the fastest, and two between. */
+const MAX_OPTIONS = 4;
+/** With no forecast to go by, this is the longest that a quantum keeps a higher class waiting. */
+const LONGEST_QUANTUM_MS = 100;
+/** A cost is trusted for quanta this many times the largest that has run. */
+const GROWTH = 4;
+
+/** Best first, each faster than the one before: a variant that is worse and no faster is of no use. */
+export function optionsOf(moment: Moment, index: number, request?: Request): Option[] {
+  const { state, nowMs } = moment;
+  const model = state.spec.models[index];
+  const lane = state.lanes[index];
+  if (request?.work) {
+    const { variant, ms, safeMs } = leastRun(state, request);
+    const spreadMs = safeMs * 100 / lane.runtimes[0].marginPercent - ms;
+    return [option(variant, ms || GUESS_MS, safeMs || GUESS_MS, spreadMs, false)];
+  }
+  const pinned = request?.ordered ? Math.max(request.variant, 0) : request?.variant ?? -1;
+  const options: Option[] = [];
+  for (const variant of permitted(model, pinned)) {
+    const runtime = lane.runtimes[variant];
+    const { preprocessMs } = model.variants[variant];
+    const share = pinned < 0 ? benefitOfDoubt(lane, variant, nowMs) : 1;
+    // An unmeasured lesser variant is presumably there because it is faster.
+    const guessMs = options.length > 0 ? options[options.length - 1].medianMs / 2 : GUESS_MS;
+    const medianMs = (runtime.p50Ms * share || guessMs) + preprocessMs;
+    if (options.length > 0 && medianMs >= options[options.length - 1].medianMs) continue;
+    const promisedMs = (safeMs(runtime) * share || guessMs) + preprocessMs;
+    options.push(option(variant, medianMs, promisedMs, (runtime.p99Ms - runtime.p50Ms) * share, share < 1));
+  }
+  while (options.length > MAX_OPTIONS) options.splice(options.length >> 1, 1);
+  if (options.length > 1) priceQuality(moment, index, options);
+  return options;
+}
+
+function option(variant: number, medianMs: number, safeMs: number, spreadMs: number, trial: boolean): Option {
+  return { variant, medianMs, safeMs, variance: (Math.max(spreadMs, 0) / P99_SIGMAS) ** 2, penalty: 0, trial };
+}
+
+function priceQuality({ state }: Moment, index: number, options: Option[]): void {
+  const model = state.spec.models[index];
+  const quality = ({ variant }: Option): number => model.variants[variant].quality;
+  const [best, worst] = [options[0], options[options.length - 1]];
+  // A queue's own waiting must not be reason enough to give up quality.
+  const waiting = model.policy === Policy.Latest ? 0 : 1.5 * WAIT_SHARE * CLASS_WEIGHTS[model.class];
+  const whole = Math.max(QUALITY_WEIGHTS[model.class], waiting) * (best.medianMs - worst.medianMs);
+  const range = quality(best) - quality(worst);
+  for (const option of options) option.penalty = range > 0 ? whole * (quality(best) - quality(option)) / range : 0;
+}
+
+/** Absent for a request that runs whole, and while the cost is unknown. */
+export function quantaOf({ state }: Moment, request: Request): Quanta | undefined {
+  const { cost } = state.lanes[request.model];
+  if (!request.work || !cost) return undefined;
+  const model = state.spec.models[request.model];
+  const fixedMs = cost.baseMs + request.work.context * cost.contextMs;
+  const least = leastUnits(model, request);
+  const outranked = state.spec.models.some((other) => other !== model && other.class <= model.class);
+  const longest = outranked ? Math.floor(Math.max(LONGEST_QUANTUM_MS - fixedMs, fixedMs) / cost.unitMs) : NEVER;
+  const trusted = outranked ? Math.max(cost.mostUnits, least) * GROWTH : NEVER;
+  const mostUnits = Math.max(Math.min(longest, trusted), least);
+  return { fixedMs, unitMs: cost.unitMs, units: Math.max(request.work.units, 1), leastUnits: least, mostUnits };
+}

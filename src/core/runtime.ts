@@ -1,0 +1,112 @@
+/** What a variant takes, learned from its runs, and the margin on promises made with that figure. */
+import type { VariantSpec } from "./spec.ts";
+import { clamp, NEVER, quantile } from "./state.ts";
+
+export interface Runtime {
+  /** 0 while unmeasured. */
+  p50Ms: number;
+  p99Ms: number;
+  /** The median in good times: the profile's, or else the lowest that has settled. 0 while unknown. */
+  usualMs: number;
+  /** The latest runtimes, oldest first. */
+  window: number[];
+  /** p99 / p50 as believed before the window could tell. */
+  priorSpread: number;
+  /** Runs seen. */
+  samples: number;
+  /** Runs in a row above (positive) or below (negative) what the estimate allows. */
+  streak: number;
+  marginPercent: number;
+  calmRuns: number;
+  lastRunMs: number;
+  /** Trials in a row that found it no faster. */
+  retries: number;
+}
+
+/** Enough for a steady 90th percentile, and two seconds of a camera. */
+const WINDOW = 64;
+/** A profile counts as this many runs, so that two cold ones cannot move the median. */
+const PROFILE_RUNS = 5;
+/** With fewer runs than this the window has no 90th percentile. */
+const SETTLED_RUNS = 10;
+/** This many runs in a row outside the estimate are a new level; fewer are a stall. */
+const SHIFT_RUNS = 3;
+/** Steady runtimes would otherwise make every ripple a new level. */
+const LEAST_SHIFT = 1.05;
+const UNKNOWN_SPREAD = 1.15;
+/** Of a normal distribution: p99 lies this many standard deviations above the median, and p90 the second figure. */
+export const P99_SIGMAS = 2.326;
+const P90_SIGMAS = 1.282;
+/** A clock cannot tell less, and nothing may take no time in a plan. */
+export const LEAST_RUNTIME_MS = 0.01;
+
+export const CONTRADICTION_POINTS = 40;
+/** Ten points up for an overrun and one down for ten calm runs settle where one promise in a hundred breaks. */
+const RAISE_POINTS = 10;
+const CALM_RUNS_PER_POINT = 10;
+const MOST_EXTRA_POINTS = 100;
+
+export function newRuntime({ runtime, contradicted }: VariantSpec, floorPercent: number): Runtime {
+  const p50Ms = runtime ? Math.max(runtime.p50Ms, LEAST_RUNTIME_MS) : 0;
+  const p99Ms = Math.max(runtime?.p99Ms ?? 0, p50Ms);
+  return {
+    p50Ms,
+    p99Ms,
+    usualMs: p50Ms,
+    window: runtime ? Array(PROFILE_RUNS).fill(p50Ms) : [],
+    priorSpread: runtime ? p99Ms / p50Ms : UNKNOWN_SPREAD,
+    samples: 0,
+    streak: 0,
+    marginPercent: floorPercent + (contradicted ? CONTRADICTION_POINTS : 0),
+    calmRuns: 0,
+    lastRunMs: -NEVER,
+    retries: 0,
+  };
+}
+
+/** `decisive`: the estimate was in doubt, so one faster run overrules it. */
+export function learnRuntime(runtime: Runtime, tookMs: number, decisive: boolean): void {
+  const band = Math.max(runtime.p50Ms > 0 ? runtime.p99Ms / runtime.p50Ms : 1, LEAST_SHIFT);
+  const side = tookMs > runtime.p50Ms * band ? 1 : tookMs < runtime.p50Ms / band ? -1 : 0;
+  const afterColdRun = runtime.window.length === 1 && runtime.samples === 1;
+  runtime.streak = Math.sign(runtime.streak) === side ? runtime.streak + side : side;
+  runtime.samples++;
+  if (runtime.window.push(tookMs) > WINDOW) runtime.window.shift();
+  if (side < 0 && (decisive || afterColdRun)) restart(runtime, 1);
+  else if (Math.abs(runtime.streak) >= SHIFT_RUNS) restart(runtime, SHIFT_RUNS);
+  estimate(runtime);
+}
+
+function restart(runtime: Runtime, keptRuns: number): void {
+  runtime.window = runtime.window.slice(-keptRuns);
+  runtime.streak = 0;
+}
+
+function estimate(runtime: Runtime): void {
+  const sorted = Float64Array.from(runtime.window).sort();
+  const p50Ms = quantile(sorted, 0.5);
+  let spread = runtime.priorSpread;
+  if (sorted.length >= SETTLED_RUNS) {
+    // The window's own top would be one stall; its 90th percentile is steady.
+    const seen = 1 + (quantile(sorted, 0.9) / p50Ms - 1) * P99_SIGMAS / P90_SIGMAS;
+    spread += (seen - spread) * sorted.length / WINDOW;
+    if (sorted.length === WINDOW) runtime.priorSpread += (seen - runtime.priorSpread) / WINDOW;
+    if (runtime.usualMs === 0) runtime.usualMs = p50Ms;
+  } else if (runtime.usualMs === 0) spread = Math.max(spread, quantile(sorted, 0.75) / p50Ms);
+  runtime.p50Ms = p50Ms;
+  runtime.p99Ms = p50Ms * spread;
+}
+
+/** The margin corrects forecasts: only a run that outlasts its promise raises it. */
+export function adjustMargin(runtime: Runtime, overran: boolean, floorPercent: number): void {
+  let points = 0;
+  if (overran) points = RAISE_POINTS;
+  else if (++runtime.calmRuns >= CALM_RUNS_PER_POINT) points = -1;
+  if (points !== 0) runtime.calmRuns = 0;
+  runtime.marginPercent = clamp(runtime.marginPercent + points, floorPercent, floorPercent + MOST_EXTRA_POINTS);
+}
+
+/** The runtime that a promise is made with. */
+export function safeMs(runtime: Runtime): number {
+  return runtime.p99Ms * runtime.marginPercent / 100;
+}
