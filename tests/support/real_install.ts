@@ -69,6 +69,17 @@ export async function realImage(
   return await Deno.readFile(join(await installed(`image-${name}-${width}x${height}`, name, draw), "rgb"));
 }
 
+/** The folder with the libraries and headers of TFLite's two Android archives, as `docs/tflite.md` takes them. */
+export function androidArchives(): Promise<string> {
+  const artifacts = ["tensorflow-lite", "tensorflow-lite-gpu"].map((name) => `org.tensorflow:${name}:2.16.1:aar`);
+  return installed("tflite-android", artifacts, async (cwd) => {
+    for (const artifact of artifacts) {
+      await run("mvn", ["--quiet", "dependency:copy", `-Dartifact=${artifact}`, "-DoutputDirectory=."], { cwd });
+    }
+    await run("unzip", ["-oq", "*.aar", "jni/arm64-v8a/*", "headers/*"], { cwd });
+  });
+}
+
 export async function installEverything(): Promise<void> {
   await Promise.all([
     smolLm(),
@@ -76,6 +87,7 @@ export async function installEverything(): Promise<void> {
     environment("mlserver"),
     condaProgram("grpcurl").then(() => condaProgram("llama-server")),
     tfliteLibrary(),
+    androidArchives(),
     handNetwork("full"),
   ]);
 }

@@ -18,13 +18,15 @@ export interface Launch {
   env?: Record<string, string>;
   cwd?: string;
   /** Answers 200 once the server can be used. */
-  readyUrl: string;
+  readyUrl?: string;
+  /** For a server without HTTP: what it prints once it can be used. */
+  readyText?: string;
   /** Runs after the last stop. */
   cleanUp?: () => Promise<unknown>;
 }
 
 export class RealServer implements AsyncDisposable {
-  /** The end of what the server printed, over all of its starts. */
+  /** The end of what the server printed, since its last start. */
   log = "";
   #child?: Deno.ChildProcess;
   #launch: Launch;
@@ -61,15 +63,15 @@ export class RealServer implements AsyncDisposable {
   /** Kills the server if it runs, starts it on the same ports, and waits until it is ready. */
   async restart(): Promise<void> {
     await this.kill();
-    const { program, args, env, cwd, readyUrl } = this.#launch;
+    const { program, args, env, cwd, readyUrl, readyText } = this.#launch;
     const child = new Deno.Command(program, { args, env, cwd, stdin: "null", stdout: "piped", stderr: "piped" })
       .spawn();
-    this.#child = child;
+    [this.#child, this.log] = [child, ""];
     child.status.then(() => this.#child = undefined);
     for (const output of [child.stdout, child.stderr]) this.#record(output);
 
     const limit = AbortSignal.timeout(START_LIMIT_MS);
-    while (!await answers(readyUrl, limit)) {
+    while (!(readyUrl ? await answers(readyUrl, limit) : this.log.includes(readyText!))) {
       await sleep(POLL_MS);
       if (!this.#child || limit.aborted) throw new Error(`${program} did not start:\n${this.log.slice(-4000)}`);
     }
