@@ -1,4 +1,4 @@
-/** What `pack` and `compile` share: the bundle, the checksums and the check of what was built. */
+/** What `pack` and `compile` share: the flags, the checksums and the check of what was built. */
 import { createHash } from "node:crypto";
 import { basename, join } from "node:path";
 import { parseArgs } from "node:util";
@@ -21,19 +21,6 @@ export function buildFlags(defaultOut: string): BuildFlags {
   return parseArgs({ args: Deno.args, options }).values;
 }
 
-/** Lends `use` a temporary folder with `main.js` and its chunks. Split, so that a command loads only its own code. */
-export async function withBundle<T>(use: (folder: string) => Promise<T>): Promise<T> {
-  const folder = await Deno.makeTempDir({ prefix: "vig-bundle-" });
-  try {
-    await run(Deno.execPath(), ["bundle", "--minify", "--code-splitting", "--outdir", folder, "main.ts"], {
-      cwd: ROOT,
-    });
-    return await use(folder);
-  } finally {
-    await Deno.remove(folder, { recursive: true });
-  }
-}
-
 export function sha256(bytes: Uint8Array): string {
   return createHash("sha256").update(bytes).digest("hex");
 }
@@ -44,9 +31,6 @@ export async function writeChecksums(folder: string, files: string[]): Promise<v
   await writeFileAtomic(join(folder, "SHA256SUMS"), lines.join(""));
   for (const file of files) console.log(`${file}  ${(Deno.statSync(file).size / 1e6).toFixed(1)} MB`);
 }
-
-/** How to start an aarch64 program on x86-64, with Debian's `qemu-user-static` and `libc6-arm64-cross`. */
-export const QEMU_AARCH64: string[] = ["qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu"];
 
 /** Throws unless `file` is this version of vig. A build tool's exit status does not show that. */
 export async function checkBuild(file: string, options?: Deno.CommandOptions): Promise<void> {

@@ -12,7 +12,12 @@ export async function run(program: string, args: string[], options: Deno.Command
   return out;
 }
 
-export async function emptyFolder(folder: string): Promise<void> {
+export function temporaryFolder(): { path: string } & AsyncDisposable {
+  const path = Deno.makeTempDirSync({ prefix: "vig-" });
+  return { path, [Symbol.asyncDispose]: () => Deno.remove(path, { recursive: true }) };
+}
+
+async function emptyFolder(folder: string): Promise<void> {
   await Deno.mkdir(folder, { recursive: true });
   await Deno.remove(folder, { recursive: true });
   await Deno.mkdir(folder);

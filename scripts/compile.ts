@@ -4,7 +4,8 @@
  */
 import { join } from "node:path";
 import { BUNDLE_FLAGS } from "../src/cli/self.ts";
-import { ARCHES, buildFlags, checkBuild, DIST, withBundle, writeChecksums } from "./build.ts";
+import { ARCHES, buildFlags, checkBuild, DIST, writeChecksums } from "./build.ts";
+import { withBundle } from "./bundle.ts";
 import { run } from "./cache.ts";
 
 const { all, out } = buildFlags(join(DIST, "compiled"));

@@ -10,7 +10,7 @@ start_in() {
   shift
   [ -O "$home" ] && [ ! -L "$home" ] && [ -x "$home/$runtime/vig" ] && [ -f "$home/$program/main.js" ] || return 0
   DENO_DIR=$home/code-cache DENO_NO_UPDATE_CHECK=1 DENO_NO_PACKAGE_JSON=1 \
-    exec "$home/$runtime/vig" run @FLAGS@ "$home/$program/main.js" "$@"
+    exec $VIG_EMULATOR "$home/$runtime/vig" run @FLAGS@ "$home/$program/main.js" "$@"
 }
 
 # Arguments: the folder, a file that it must hold, and the archive's first byte and length. The folder appears whole
@@ -43,8 +43,15 @@ unpack_in() (
     unpack "$1/$program" main.js @PROGRAM_START@ @PROGRAM_BYTES@
 )
 
+check_machine() {
+  [ -n "$VIG_EMULATOR" ] || [ "$(uname -m)" = @ARCH@ ] && return
+  echo "This vig is for @ARCH@, and this machine is $(uname -m). Fix: copy vig-linux-$(uname -m) here instead." >&2
+  exit 1
+}
+
 try() {
   start_in "$@"
+  check_machine
   unpack_in "$1" && start_in "$@"
   tried="$tried $1"
 }

@@ -7,17 +7,8 @@ import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import project from "../deno.json" with { type: "json" };
 import { BUNDLE_FLAGS } from "../src/cli/self.ts";
-import {
-  type Arch,
-  ARCHES,
-  type BuildFlags,
-  buildFlags,
-  checkBuild,
-  DIST,
-  sha256,
-  withBundle,
-  writeChecksums,
-} from "./build.ts";
+import { type Arch, ARCHES, type BuildFlags, buildFlags, checkBuild, DIST, sha256, writeChecksums } from "./build.ts";
+import { withBundle } from "./bundle.ts";
 import { CACHE, installed, npmFiles, run } from "./cache.ts";
 
 /** The script is padded to this size, so that it can state where the archives start. */
