@@ -13,7 +13,12 @@ export interface Knowledge {
   slots?: number;
 }
 
-const CLASSES = { protected: Class.Protected, high: Class.High, normal: Class.Normal, best_effort: Class.BestEffort };
+export const CLASSES = {
+  protected: Class.Protected,
+  high: Class.High,
+  normal: Class.Normal,
+  best_effort: Class.BestEffort,
+};
 const POLICIES = { fifo: Policy.Fifo, latest: Policy.Latest, never_drop: Policy.NeverDrop };
 const OVERFLOWS = {
   reject_new: Overflow.RejectNew,
