@@ -18,6 +18,9 @@ interface Camera {
   widestStride: number;
 }
 
+/** A quantum may have to be this long to finish a character. */
+const MAX_CHARACTER_TOKENS = 4;
+
 /** `spec.models` follows `config.models`. */
 export function quantaFindings(config: Config, spec: CoreSpec): Finding[] {
   const cameras = config.models.flatMap((model, index) => cameraOf(model, spec.models[index]) ?? []);
@@ -77,7 +80,7 @@ interface Room {
   /** For all of the context. */
   contextMs?: number;
   unitMs: number;
-  /** The smallest quantum, with the margin. */
+  /** The smallest quantum. */
   neededMs: number;
 }
 
@@ -86,7 +89,7 @@ function roomFinding(
   model: Model,
   { cost, minUnits }: NonNullable<ModelSpec["quanta"]>,
   cameras: Camera[],
-  { slots, marginPercent }: CoreSpec,
+  { slots }: CoreSpec,
 ): Finding | undefined {
   const about = { id: "quantum_room", model: model.name };
   const gapMs = gapOf(cameras, slots);
@@ -100,14 +103,13 @@ function roomFinding(
       fix: commandFor(config, "profile", "--model", model.name),
     };
   }
-  const usableMs = gapMs * 100 / marginPercent;
-  const units = Math.floor((usableMs - cost.baseMs) / cost.unitMs);
+  const units = Math.floor((gapMs - cost.baseMs) / cost.unitMs);
   if (units >= minUnits) {
     const message = `the gap of ${duration(gapMs)} fits a quantum of ${counted(model, units)} ` +
       `(${duration(cost.baseMs)} + ${duration(cost.unitMs)} each)`;
     return { ...about, status: "ok", message };
   }
-  const neededMs = (cost.baseMs + minUnits * cost.unitMs) * marginPercent / 100;
+  const neededMs = cost.baseMs + minUnits * cost.unitMs;
   const thinned = cameras.map((camera) => ({ ...camera, stride: camera.widestStride }));
   const rates = thinned.filter((camera, index) => camera.stride > cameras[index].stride)
     .map(({ name, periodMs, stride }) => `min_rate_hz: ${Math.floor(10_000 / (periodMs * stride)) / 10} on ${name}`);
@@ -116,18 +118,20 @@ function roomFinding(
   return noRoom(model, { gapMs, neededMs, baseMs: cost.baseMs, unitMs: cost.unitMs }, known);
 }
 
-function noRoom(model: Model, { gapMs, baseMs, contextMs, unitMs, neededMs }: Room, knownWays: string[]): Finding {
+function noRoom(model: Model, { gapMs, baseMs, contextMs = 0, unitMs, neededMs }: Room, knownWays: string[]): Finding {
   const minUnits = model.cooperative?.min_tokens ?? 1;
+  const units = Math.round((neededMs - baseMs - contextMs) / unitMs);
+  const whole = units > Math.max(minUnits, MAX_CHARACTER_TOKENS);
   const promised = model.contract.min_runtime;
   const terms = [
     `${duration(baseMs)} base`,
     contextMs && `${duration(contextMs)} for the context`,
-    `${duration(minUnits * unitMs)} for ${counted(model, minUnits)}`,
+    `${duration(units * unitMs)} for ${counted(model, units)}`,
   ];
   const ways = [
-    ...knownWays.length
-      ? knownWays
-      : ["widen the gap (a faster protected model, or a longer max_age_ms and a min_rate_hz)"],
+    whole && "leave out what keeps it from being split (see docs/generation.md)",
+    ...knownWays,
+    !knownWays.length && "widen the gap (a faster protected model, or a longer max_age_ms and a min_rate_hz)",
     minUnits > 1 && "lower cooperative.min_tokens",
     model.cooperative ? "make a token cheaper (CUDA graphs, prefix caching, a smaller model)" : "make a row cheaper",
     !promised && "buy progress with contract.min_runtime, which delays protected frames",
@@ -137,9 +141,11 @@ function noRoom(model: Model, { gapMs, baseMs, contextMs, unitMs, neededMs }: Ro
     status: "warn",
     model: model.name,
     message:
-      `no room: the smallest quantum needs ${duration(neededMs)} (${terms.filter(Boolean).join(" + ")}, and the ` +
-      `margin), but the gap between protected frames is ${duration(gapMs)}\n` +
-      `while they come, it runs ${promised ? "only in the time that min_runtime promises" : "not at all"}`,
+      `no room: ${whole ? "a request that must run whole" : "the smallest quantum"} needs ${duration(neededMs)} ` +
+      `(${terms.filter(Boolean).join(" + ")}), but the gap between protected frames is ${duration(gapMs)}\n` +
+      (promised
+        ? "it runs only in the time that min_runtime promises"
+        : "it makes no progress while those frames come"),
     fix: ways.filter(Boolean).join("; or "),
   };
 }
@@ -179,7 +185,7 @@ function promiseFinding(
     message:
       `${head}\nin each window it overruns the gap of ${duration(gapMs)} up to ${Math.ceil(Math.min(steps, gaps))} ` +
       `times by ${duration(delayMs)}, which ${others.map(({ name }) => name).join(" and ")} may spend stale: ` +
-      `up to ${Math.min(1000, Math.ceil(1000 * lostMs / window_ms))} ‰ of the time`,
+      `up to ${Math.min(1000, Math.round(1000 * lostMs / window_ms))} ‰ of the time`,
     fix: "lower budget_ms if that is too much; vig simulate shows each stream's stale time",
   };
 }

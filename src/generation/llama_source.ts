@@ -22,6 +22,12 @@ type Completion = z.output<typeof completionSchema>;
 /** Spares the server writing out the prompt and all settings with each quantum. */
 const RESPONSE_FIELDS = Object.keys(completionSchema.shape);
 
+/**
+ * llama.cpp parses every answer as a chat message, and fails on text that begins within a character.
+ * This parser accepts any text. Builds from before that parsing ignore it.
+ */
+const ANY_TEXT = JSON.stringify({ parsers: [{ type: "epsilon" }], rules: {}, root: 0 });
+
 export interface LlamaRequest {
   prompt: number[];
   stop: string[];
@@ -104,6 +110,7 @@ export class LlamaSource implements TextSource {
         // Not streamed: a stream leaves out the ids of tokens that end within a character.
         return_tokens: true,
         response_fields: RESPONSE_FIELDS,
+        chat_parser: ANY_TEXT,
       },
       completionSchema,
       { headers, signal: ask.signal },
