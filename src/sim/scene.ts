@@ -4,6 +4,7 @@ import { coreSpec, type Knowledge } from "../config/core_spec.ts";
 import { quantumMs } from "../core/quantum.ts";
 import { LEAST_RUNTIME_MS } from "../core/runtime.ts";
 import type { ModelSpec } from "../core/spec.ts";
+import type { Evidence } from "../identity/evidence.ts";
 import { sourcesOf } from "./workload.ts";
 import type { Scene } from "./world.ts";
 
@@ -46,6 +47,19 @@ export function sceneOf(
     seed,
     runtime,
     unmeasured: [...new Set(sources.filter((s) => !measured.includes(s)).map((s) => config.models[s.model].name))],
+  };
+}
+
+/** With no backend to ask, variants are taken to have equal signatures, so that their declared semantics decide. */
+export function assumingEqualSignatures(evidence: Evidence): Knowledge {
+  return {
+    slots: evidence.slots,
+    model: (model) => evidence.model(model),
+    slowdown: (model, beside) => evidence.slowdown(model, beside),
+    variant: (model, variant) => ({
+      ...evidence.variant(model, variant),
+      ...evidence.interchange(model).state === "unknown" && { meaning: [0, 0] },
+    }),
   };
 }
 
