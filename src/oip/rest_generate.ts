@@ -1,6 +1,6 @@
 /** Triton's generate extension: flat JSON whose keys name a model's inputs, outputs and parameters. */
 import type { InferParameters, InferTensor, ModelInferResponse, TensorMetadata } from "./messages.ts";
-import { isObject, parseJson } from "./rest_json.ts";
+import { isObject, parseJson, printJson } from "./rest_json.ts";
 import { assemble, objectOf, parameterOf, type Target, textOf, type Translated } from "./rest_request.ts";
 import { headOf, JsonText, membersOf } from "./rest_response.ts";
 import { jsonToRaw } from "./rest_tensors.ts";
@@ -36,9 +36,7 @@ export async function translateGenerate(
 
 /** vLLM's `sampling_parameters` is a string of JSON, which clients often give as the object itself. */
 function asText(value: unknown): unknown {
-  if (!isObject(value)) return value;
-  const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
-  return JSON.stringify(value, (_key, member) => typeof member === "bigint" ? rawJSON(String(member)) : member);
+  return isObject(value) ? printJson(value) : value;
 }
 
 /** The innermost variable dimension takes the elements that the fixed ones leave. */

@@ -51,25 +51,18 @@ export async function translateRequest(target: Target, json: Uint8Array, sliceBy
   };
 }
 
-/** A body without JSON: `bodyBytes` are the data of the model's only input, whose one open dimension follows. */
-export function translateRaw(
-  target: Target,
-  inputs: TensorMetadata[],
-  batched: boolean,
-  bodyBytes: number,
-): Translated {
+/** A body without JSON is the data of the model's only input, whose one variable dimension follows from its size. */
+export function translateRaw(target: Target, inputs: TensorMetadata[], batched: boolean, body: Uint8Array): Translated {
   if (inputs.length !== 1) throw invalid(`a body without JSON fits one input, and the model has ${inputs.length}`);
   const [{ name, datatype }] = inputs;
   const size = elementBytes(datatype);
   const declared = inputs[0].shape.map((dimension, index) => batched && index === 0 ? 1 : dimension);
   const fixed = declared.filter((dimension) => dimension >= 0);
   if (declared.length - fixed.length > 1) throw invalid(`input "${name}" has more than one variable dimension`);
-  const rest = Math.floor((size ? bodyBytes / size : 1) / elementCount(fixed));
+  const rest = Math.floor((size ? body.length / size : 1) / elementCount(fixed));
   const shape = declared.map((dimension) => dimension < 0 ? rest : dimension);
-  const prefix = size ? new Uint8Array() : packBytes([""]);
-  if (!size) new DataView(prefix.buffer).setUint32(0, bodyBytes, true);
-  const { length, parts } = assemble(target, { inputs: [{ name, datatype, shape }] }, [prefix.length + bodyBytes]);
-  return { length, parts: [...parts.slice(0, -1), prefix, bodyBytes], wantsBinary: () => true };
+  const data = size ? body : packBytes([body]);
+  return { ...assemble(target, { inputs: [{ name, datatype, shape }] }, [data]), wantsBinary: () => true };
 }
 
 /** Tensors are appended to the encoded envelope, so that they are never copied. */

@@ -1,0 +1,137 @@
+/** The bodies of REST inference calls: compressed or not, counted against the byte budget, and bounded in time. */
+import { Buffer } from "node:buffer";
+import type http from "node:http";
+import { promisify } from "node:util";
+import zlib from "node:zlib";
+import type { Model } from "../config/config.ts";
+import type { Sink } from "../oip/framing.ts";
+import { invalid, MAX_MESSAGE_BYTES, messageOf, refusal, StatusError } from "../oip/status.ts";
+import type { Budget, Release } from "./budget.ts";
+import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
+
+/** Reads a request's body from the front. Every method throws a `StatusError`. */
+export class RequestBody implements Disposable {
+  /** Known in advance only where the body is neither compressed nor chunked. */
+  readonly length: number | undefined;
+  readonly #request: http.IncomingMessage;
+  readonly #inflater: zlib.Unzip | undefined;
+  readonly #chunks: AsyncIterator<Uint8Array>;
+  readonly #reserve: (bytes: number) => void;
+  readonly #releases: Release[] = [];
+  #rest: Uint8Array = new Uint8Array();
+
+  constructor(request: http.IncomingMessage, budget: Budget, model?: Model) {
+    const { "content-encoding": encoding = "identity", "content-length": length } = request.headers;
+    if (!/^(identity|gzip|deflate)$/i.test(encoding)) throw invalid("Content-Encoding must be gzip or deflate");
+    this.#request = request;
+    this.#reserve = (bytes) => this.#releases.push(budget.reserve(bytes, model));
+    if (/^identity$/i.test(encoding)) this.length = length === undefined ? undefined : Number(length);
+    else {
+      const inflater = this.#inflater = request.pipe(zlib.createUnzip({ chunkSize: 128 * 1024 }));
+      request.once("error", (error) => inflater.destroy(error));
+      inflater.on("error", () => {});
+    }
+    this.#chunks = (this.#inflater ?? request).iterator({ destroyOnReturn: false });
+  }
+
+  async read(length: number): Promise<Uint8Array> {
+    this.#reserve(length);
+    const bytes = Buffer.allocUnsafe(length);
+    let filled = 0;
+    await this.pass(length, (piece) => {
+      bytes.set(piece, filled);
+      filled += piece.length;
+    });
+    return bytes;
+  }
+
+  async readAll(maxBytes: number = MAX_MESSAGE_BYTES): Promise<Uint8Array> {
+    const pieces: Uint8Array[] = [];
+    let length = this.length ?? 0;
+    while (this.length === undefined && length <= maxBytes && await this.hasMore()) {
+      this.#reserve(this.#rest.length);
+      length += this.#rest.length;
+      await this.pass(this.#rest.length, (piece) => pieces.push(piece));
+    }
+    if (length > maxBytes) throw new StatusError(refusal("too_large", `the body is over ${maxBytes} bytes`));
+    return this.length === undefined ? Buffer.concat(pieces) : await this.read(length);
+  }
+
+  /** Hands over the next `length` bytes as they arrive, and keeps none. */
+  async pass(length: number, sink: Sink): Promise<void> {
+    while (length > 0) {
+      if (!await this.hasMore()) throw invalid(`the body is ${length} bytes shorter than its header and JSON say`);
+      const piece = this.#rest.subarray(0, length);
+      this.#rest = this.#rest.subarray(piece.length);
+      length -= piece.length;
+      sink(piece);
+    }
+  }
+
+  async hasMore(): Promise<boolean> {
+    if (this.#rest.length > 0) return true;
+    const next = await this.#chunks.next().catch((cause: unknown) => {
+      throw invalid(`the body cannot be read: ${messageOf(cause)}`);
+    });
+    if (!next.done) this.#rest = next.value;
+    return !next.done;
+  }
+
+  /** Stock clients send all of a request before they look at the answer, so what is left is read and dropped. */
+  [Symbol.dispose](): void {
+    for (const release of this.#releases) release();
+    this.#request.unpipe();
+    this.#inflater?.destroy();
+    this.#chunks.return!().finally(() => this.#request.resume());
+  }
+}
+
+const COMPRESSORS = { gzip: promisify(zlib.gzip), deflate: promisify(zlib.deflate) };
+/** Below this, joining the pieces costs less than writing each. */
+const GATHER_BYTES = 64 * 1024;
+
+export function bytesIn(pieces: Uint8Array[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0);
+}
+
+/** Answers 200, compressed if the client accepts that. */
+export async function sendBody(
+  response: http.ServerResponse,
+  budget: Budget,
+  headers: http.OutgoingHttpHeaders,
+  pieces: Uint8Array[],
+): Promise<void> {
+  const encoding = acceptedEncoding(String(response.req.headers["accept-encoding"]));
+  if (encoding) {
+    // Tensors gain little from more effort, and the robot needs its cores.
+    pieces = [await COMPRESSORS[encoding](Buffer.concat(pieces), { level: zlib.constants.Z_BEST_SPEED })];
+    response.setHeader("content-encoding", encoding);
+  }
+  const length = bytesIn(pieces);
+  response.writeHead(200, { ...headers, "content-length": length });
+  writeInTime(response, budget, length < GATHER_BYTES ? [Buffer.concat(pieces)] : pieces);
+  response.end();
+}
+
+/** A client that stops reading holds its bytes against the budget, and not for long. */
+export function writeInTime(response: http.ServerResponse, budget: Budget, pieces: Uint8Array[]): void {
+  if (response.destroyed) return;
+  const release = budget.charge(bytesIn(pieces));
+  const timer = setTimeout(() => response.destroy(), TRANSFER_TIMEOUT_MS);
+  const taken = (): void => {
+    release();
+    clearTimeout(timer);
+    response.off("close", taken);
+  };
+  response.setMaxListeners(0).once("close", taken);
+  for (const [index, piece] of pieces.entries()) response.write(piece, index === pieces.length - 1 ? taken : undefined);
+}
+
+function acceptedEncoding(header: string): keyof typeof COMPRESSORS | undefined {
+  const offers = [...header.matchAll(/\b(gzip|deflate|identity)\b\s*(?:;\s*q=([\d.]+))?/g)]
+    .map(([, name, weight = 1]) => ({ name, weight: Number(weight) }))
+    .filter(({ weight }) => weight > 0)
+    .sort((a, b) => b.weight - a.weight);
+  const best = offers.at(0)?.name;
+  return best === "gzip" || best === "deflate" ? best : undefined;
+}
