@@ -47,13 +47,12 @@ export class OpenAiServer {
   constructor(readonly url: string) {}
 
   /** Throws a `StatusError` where the server is away. */
-  async describe(): Promise<{ name: string; version: string; models: string[]; modelPath?: string }> {
-    const { data } = await this.json(
-      "/v1/models",
-      undefined,
-      z.object({ data: z.array(z.object({ id: z.string() })) }),
-    );
-    const llama = await this.properties();
+  async describe(
+    options?: CallOptions,
+  ): Promise<{ name: string; version: string; models: string[]; modelPath?: string }> {
+    const schema = z.object({ data: z.array(z.object({ id: z.string() })) });
+    const { data } = await this.json("/v1/models", undefined, schema, options);
+    const llama = await this.properties(undefined, options);
     const models = data.map(({ id }) => id);
     return {
       name: llama ? "llama.cpp" : "openai",

@@ -5,7 +5,7 @@ import queue
 import sys
 
 import numpy as np
-import tritonclient.grpc as grpc
+from tritonclient import grpc
 from tritonclient.utils import np_to_triton_dtype
 
 client = grpc.InferenceServerClient(sys.argv[1])
