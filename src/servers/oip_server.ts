@@ -24,6 +24,8 @@ export interface Tensor extends TensorMetadata {
 
 export interface ServedModel {
   name: string;
+  /** Default `1`. */
+  version?: string;
   platform: string;
   inputs: TensorMetadata[];
   outputs: TensorMetadata[];
@@ -64,7 +66,6 @@ export interface OipServer {
 
 /** `staged_commit` promises the gateway that an incomplete message never runs, and that a reset withdraws it. */
 const EXTENSIONS = ["statistics", "model_configuration", "staged_commit"];
-const VERSION = "1";
 
 /** Lets frames of several megabytes through without waiting for window updates. */
 export const CHANNEL_OPTIONS: grpc.ChannelOptions = {
@@ -85,8 +86,10 @@ export async function startOipServer(
 ): Promise<OipServer> {
   const { name, listen = "127.0.0.1:0", extensions = EXTENSIONS } = options;
   const hosted = new Map(models.map((model) => [model.name, new HostedModel(model)]));
+  const lookUp = (name: string, version: string): HostedModel | undefined =>
+    version === "" || version === hosted.get(name)?.version ? hosted.get(name) : undefined;
   const find = (name: string, version: string): HostedModel => {
-    const model = version === "" || version === VERSION ? hosted.get(name) : undefined;
+    const model = lookUp(name, version);
     if (model) return model;
     throw new StatusError({
       code: Code.NOT_FOUND,
@@ -100,12 +103,12 @@ export async function startOipServer(
   unary(server, "ServerReady", () => ({ ready: true }));
   unary(server, "ServerMetadata", () => ({ name, version: project.version, extensions }));
   unary(server, "RepositoryIndex", () => ({
-    models: models.map(({ name }) => ({ name, version: VERSION, state: "READY", reason: "" })),
+    models: [...hosted].map(([name, { version }]) => ({ name, version, state: "READY", reason: "" })),
   }));
-  unary(server, "ModelReady", ({ name, version }) => ({ ready: hosted.has(name) && ["", VERSION].includes(version) }));
+  unary(server, "ModelReady", ({ name, version }) => ({ ready: lookUp(name, version) !== undefined }));
   unary(server, "ModelMetadata", ({ name, version }) => {
-    const { platform, inputs, outputs } = find(name, version).model;
-    return { name, versions: [VERSION], platform, inputs, outputs };
+    const { model: { platform, inputs, outputs }, version: served } = find(name, version);
+    return { name, versions: [served], platform, inputs, outputs };
   });
   if (extensions.includes("model_configuration")) {
     unary(server, "ModelConfig", ({ name, version }) => {
@@ -140,6 +143,10 @@ class HostedModel {
 
   constructor(readonly model: ServedModel | DecoupledModel) {}
 
+  get version(): string {
+    return this.model.version ?? "1";
+  }
+
   infer(request: ModelInferRequest): Promise<Response> {
     const { model } = this;
     if ("stream" in model) {
@@ -167,7 +174,7 @@ class HostedModel {
   }
 
   #answer({ id }: ModelInferRequest, response: Response): Response {
-    return { model_name: this.model.name, model_version: VERSION, id, ...response };
+    return { model_name: this.model.name, model_version: this.version, id, ...response };
   }
 
   async #counted<T>(work: () => Promise<T>): Promise<T> {
@@ -187,7 +194,7 @@ class HostedModel {
   statistics(): ModelStatistics {
     return {
       name: this.model.name,
-      version: VERSION,
+      version: this.version,
       last_inference: this.#lastUnixMs,
       inference_count: this.#success.count,
       execution_count: this.#success.count,

@@ -1,8 +1,10 @@
 /** An OIP server over a simulated accelerator: real sockets and real waiting, but no computation. */
 import type { QuantumCost } from "../core/spec.ts";
+import { Alarm } from "../gateway/alarm.ts";
 import type { ModelConfig, ModelInferRequest, TensorMetadata } from "../oip/messages.ts";
 import { invalid } from "../oip/status.ts";
-import { Alarm } from "./alarm.ts";
+import { Accelerator } from "../sim/accelerator.ts";
+import { Random } from "../sim/random.ts";
 import { type DecoupledModel, type OipServer, type ServedModel, startOipServer, type Tensor } from "./oip_server.ts";
 import { generativeModel } from "./sim_generation.ts";
 
@@ -58,9 +60,8 @@ export interface SimRun {
 const IMAGE_BYTES = 150_528;
 
 export function startSim(models: SimModel[], options: SimOptions = {}): Promise<OipServer> {
-  const device = new Device(options);
-  let state = options.seed ?? 1;
-  const uniform = (): number => (state = state * 48271 % 2147483647) / 2147483647;
+  const device = realTime(options);
+  const random = new Random(options.seed ?? 1);
   const served = models.map((model): ServedModel | DecoupledModel => {
     if (model.tokenCost) {
       return generativeModel(model.name, model.tokenCost, (request, ms) => device.run(model.name, request, ms));
@@ -79,8 +80,7 @@ export function startSim(models: SimModel[], options: SimOptions = {}): Promise<
         if (rows && !(count >= 1 && count <= rows)) {
           throw invalid(`model "${name}" takes 1 to ${rows} rows, not ${count}`);
         }
-        const normal = Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
-        const drawnMs = p50Ms && p50Ms * (p99Ms / p50Ms) ** (normal / 2.326);
+        const drawnMs = random.logNormal(p50Ms, p99Ms);
         await device.run(
           name,
           request,
@@ -105,52 +105,29 @@ function headsOfRows(input: Uint8Array, rows: number, headBytes: number): Uint8A
   return heads;
 }
 
-interface Work extends SimRun {
-  leftMs: number;
-  done(): void;
+interface Device {
+  run(model: string, request: ModelInferRequest, runtimeMs: number): Promise<void>;
 }
 
-/** The next job starts when the last one should have ended, so a late timer delays one answer and never adds up. */
-class Device {
-  readonly #waiting: Work[] = [];
-  readonly #running = new Set<Work>();
-  readonly #alarm = new Alarm(() => this.#advance(performance.now()));
-  #nowMs = 0;
-
-  constructor(readonly options: SimOptions) {}
-
-  run(model: string, request: ModelInferRequest, leftMs: number): Promise<void> {
-    const arrivalMs = performance.now();
-    this.#advance(arrivalMs);
-    return new Promise((done) => {
-      this.#waiting.push({ model, request, arrivalMs, startMs: 0, endMs: 0, leftMs, done });
-      this.#advance(arrivalMs);
-    });
-  }
-
-  #advance(toMs: number): void {
-    for (;;) {
-      while (this.#waiting.length && this.#running.size < (this.options.slots ?? 1)) {
-        this.#running.add(Object.assign(this.#waiting.shift()!, { startMs: this.#nowMs }));
-      }
-      const running = [...this.#running];
-      const factors = running.map((work) =>
-        running.reduce(
-          (f, other) => other === work ? f : f * (this.options.slowdown?.(work.model, other.model) ?? 1),
-          1,
-        )
-      );
-      const ends = running.map((work, index) => this.#nowMs + work.leftMs * factors[index]);
-      const nextMs = Math.min(...ends);
-      const stepToMs = Math.min(nextMs, toMs);
-      running.forEach((work, index) => work.leftMs -= (stepToMs - this.#nowMs) / factors[index]);
-      this.#nowMs = stepToMs;
-      if (nextMs > toMs) return this.#alarm.set(nextMs);
-      const ended = running[ends.indexOf(nextMs)];
-      this.#running.delete(ended);
-      ended.endMs = nextMs;
-      this.options.onRun?.(ended);
-      ended.done();
+/** The accelerator keeps its own time, so a late timer delays one answer and never adds up. */
+function realTime({ slots, slowdown, onRun }: SimOptions): Device {
+  const accelerator = new Accelerator<{ model: string; request: ModelInferRequest; done(): void }>({
+    slots,
+    slowdown: slowdown && ((job, beside) => slowdown(job.model, beside.model)),
+  });
+  const advance = (): void => {
+    for (const { job: { model, request, done }, arrivalMs, startMs, endMs } of accelerator.advance(performance.now())) {
+      onRun?.({ model, request, arrivalMs, startMs, endMs });
+      done();
     }
-  }
+    alarm.set(accelerator.wakeAtMs);
+  };
+  const alarm = new Alarm(advance);
+  return {
+    run: (model, request, runtimeMs) =>
+      new Promise((done) => {
+        accelerator.submit({ model, request, done }, runtimeMs, performance.now());
+        advance();
+      }),
+  };
 }

@@ -3,7 +3,7 @@ import { Client } from "../../src/measure/client.ts";
 import { syntheticRequest } from "../../src/measure/inputs.ts";
 import { Code } from "../../src/oip/status.ts";
 import { outputData } from "../../src/oip/tensors.ts";
-import { sleepUntil } from "../../src/servers/alarm.ts";
+import { sleepUntil } from "../../src/gateway/alarm.ts";
 import { type SimModel, type SimOptions, type SimRun, startSim } from "../../src/servers/sim.ts";
 
 async function start(models: SimModel[], options: SimOptions = {}) {
