@@ -4,7 +4,7 @@ import { Deframer, discard } from "../oip/framing.ts";
 import { metadataOf, statusIn } from "../oip/headers.ts";
 import { MAX_MESSAGE_BYTES, type Metadata, refusal, type Status } from "../oip/status.ts";
 import type { Reply } from "./job.ts";
-import type { Link } from "./link.ts";
+import type { Link, Outbound } from "./link.ts";
 
 /** A server that refuses a stream has not run it, so the call may be sent again. */
 const MAX_ATTEMPTS = 4;
@@ -16,7 +16,7 @@ export class Call {
   readonly #pieces: Uint8Array[] = [];
   /** Set from the commit until the call has ended. */
   #reply: Reply | undefined;
-  #attempt: { stream: http2.ClientHttp2Stream; reset: AbortController } | undefined;
+  #attempt: Outbound | undefined;
   #attempts = 0;
 
   constructor(link: Link, path: string, metadata: Metadata) {
@@ -43,9 +43,7 @@ export class Call {
   withdraw(): void {
     const attempt = this.#attempt;
     this.#attempt = this.#reply = undefined;
-    if (!attempt) return;
-    this.#link.countReset();
-    attempt.reset.abort();
+    attempt?.reset();
   }
 
   #sendWhole(): void {
@@ -55,9 +53,8 @@ export class Call {
   }
 
   #open(): http2.ClientHttp2Stream {
-    const reset = new AbortController();
-    const stream = this.#link.request(this.#path, this.#metadata, reset.signal);
-    const attempt = this.#attempt = { stream, reset };
+    const attempt = this.#attempt = this.#link.request(this.#path, this.#metadata);
+    const { stream } = attempt;
     this.#attempts++;
     let failure = "the connection to the backend broke";
     let status: Status | undefined;

@@ -1,25 +1,39 @@
 /** The HTTP/2 connection to one server, replaced whenever it is spent. */
 import http2 from "node:http2";
+import { connect } from "node:net";
+import { splitAddress } from "../oip/address.ts";
 import type { Metadata } from "../oip/status.ts";
-import { HTTP2_OPTIONS, MAX_RESETS, openWindow } from "../oip/transport.ts";
+import { HTTP2_OPTIONS, openWindow } from "../oip/transport.ts";
+
+/**
+ * Triton answers a reset with several frames on the closed stream. nghttp2 counts each against the connection and ends
+ * it, with its calls, after about 160 resets.
+ */
+const MAX_RESETS = 64;
+
+/** A call on the link. */
+export interface Outbound {
+  stream: http2.ClientHttp2Stream;
+  /** Closing the stream instead could complete its message first. */
+  reset(): void;
+}
 
 export class Link {
   readonly #address: string;
   readonly #lost: () => void;
-  readonly #sessions = new Set<http2.ClientHttp2Session>();
+  /** With the resets that each has seen. */
+  readonly #sessions = new Map<http2.ClientHttp2Session, number>();
   #current: http2.ClientHttp2Session | undefined;
-  #resets = 0;
 
-  /** `lost` hears when a connection that was up has ended. */
+  /** `lost` hears when the server has ended a connection that was up. */
   constructor(address: string, lost: () => void) {
     this.#address = address;
     this.#lost = lost;
   }
 
-  /** Aborting `signal` resets the stream. Closing the stream instead could complete its message first. */
-  request(path: string, metadata: Metadata, signal: AbortSignal): http2.ClientHttp2Stream {
-    if (this.#resets >= MAX_RESETS || this.#current?.closed || this.#current?.destroyed) this.retire();
-    this.#current ??= this.#connect();
+  request(path: string, metadata: Metadata): Outbound {
+    if (!this.#current || this.#current.closed || this.#current.destroyed) this.#current = this.#connect();
+    const session = this.#current;
     const headers = {
       ...metadata,
       ":method": "POST",
@@ -27,27 +41,32 @@ export class Link {
       "content-type": "application/grpc",
       te: "trailers",
     };
-    return this.#current.request(headers, { signal });
-  }
-
-  countReset(): void {
-    this.#resets++;
+    const abort = new AbortController();
+    const stream = session.request(headers, { signal: abort.signal });
+    const reset = (): void => {
+      if (stream.destroyed) return;
+      abort.abort();
+      const resets = (this.#sessions.get(session) ?? 0) + 1;
+      this.#sessions.set(session, resets);
+      if (resets >= MAX_RESETS && session === this.#current) this.retire();
+    };
+    return { stream, reset };
   }
 
   /** Calls in flight finish on the old connection, and new ones get a new one. */
   retire(): void {
-    this.#current?.close();
+    this.#current?.off("close", this.#lost).close();
     this.#current = undefined;
-    this.#resets = 0;
   }
 
   close(): void {
-    for (const session of this.#sessions) session.destroy();
+    for (const session of this.#sessions.keys()) session.destroy();
   }
 
   #connect(): http2.ClientHttp2Session {
-    const session = http2.connect(`http://${this.#address}`, HTTP2_OPTIONS);
-    this.#sessions.add(session);
+    const socket = connect(splitAddress(this.#address));
+    const session = http2.connect(`http://${this.#address}`, { ...HTTP2_OPTIONS, createConnection: () => socket });
+    this.#sessions.set(session, 0);
     // Each stream reports its own end.
     session.on("error", () => {});
     session.once("close", () => this.#sessions.delete(session));

@@ -4,9 +4,13 @@ import { loadConfig } from "../config/config.ts";
 import { messageOf } from "../oip/status.ts";
 import { tuneAllocator } from "./allocator.ts";
 import type { GatewayOptions } from "./gateway.ts";
+import { attachOpenAi } from "./openai.ts";
+import { attachProfiles } from "./profiles.ts";
+import { attachRest } from "./rest.ts";
 import { type Attachment, startGateway } from "./serve.ts";
 
-const ATTACHMENTS: Attachment[] = [];
+/** REST is last, because it takes every path that is left. */
+const ATTACHMENTS: Attachment[] = [attachProfiles, attachOpenAi, attachRest];
 
 export async function runDaemon(configPath: string, options: GatewayOptions): Promise<void> {
   tuneAllocator();

@@ -6,13 +6,13 @@ import { pathOf, SERVICE_PATH } from "../oip/codec.ts";
 import { Deframer } from "../oip/framing.ts";
 import { metadataOf, statusIn, timeoutMsIn } from "../oip/headers.ts";
 import { Code, type Metadata, refusal, type Status, StatusError, statusOf } from "../oip/status.ts";
-import { HTTP2_OPTIONS, MAX_RESETS, openWindow } from "../oip/transport.ts";
+import { HTTP2_OPTIONS, openWindow } from "../oip/transport.ts";
 import { FORBIDDEN, needsAdmin } from "./control.ts";
 import type { Gateway } from "./gateway.ts";
 import { type CallHandler, ControlCall, StreamedInference, UnaryInference } from "./grpc_calls.ts";
 import { readMessages } from "./grpc_reader.ts";
 import { GrpcReply } from "./grpc_reply.ts";
-import { MAX_STREAMS_PER_CONNECTION } from "./limits.ts";
+import { MAX_RESETS, MAX_STREAMS_PER_CONNECTION } from "./limits.ts";
 import type { Guard } from "./security.ts";
 import type { Caller } from "./ticket.ts";
 
@@ -80,9 +80,8 @@ function tunnel(
   caller: Caller,
   reply: GrpcReply,
 ): void {
-  const reset = new AbortController();
   const metadata = { ...caller.metadata, "grpc-encoding": headers["grpc-encoding"] };
-  const upstream = gateway.backend.endpoint!.link.request(String(headers[":path"]), metadata, reset.signal);
+  const { stream: upstream, reset } = gateway.backend.endpoint!.link.request(String(headers[":path"]), metadata);
   const deframer = new Deframer((length) => reply.message(length));
   let status: Status | undefined;
   const note = (headers: Metadata, _flags: number, raw: string[]): void => {
@@ -93,5 +92,5 @@ function tunnel(
   upstream.on("response", note).on("trailers", note).on("end", end).on("close", end).on("error", () => {});
   upstream.on("data", (chunk: Uint8Array) => deframer.push(chunk));
   stream.pipe(upstream);
-  stream.once("close", () => reset.abort());
+  stream.once("close", reset);
 }

@@ -5,9 +5,10 @@ import https from "node:https";
 import type { TlsOptions } from "node:tls";
 import type { Model } from "../config/config.ts";
 import { joinAddress } from "../oip/address.ts";
-import { Code, httpStatusOf, MAX_MESSAGE_BYTES, refusal, type Status, StatusError, statusOf } from "../oip/status.ts";
+import { Code, httpStatusOf, type Status, StatusError, statusOf } from "../oip/status.ts";
 import type { Budget } from "./budget.ts";
 import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
+import { RequestBody } from "./rest_body.ts";
 import type { Guard } from "./security.ts";
 import type { Caller } from "./ticket.ts";
 
@@ -27,7 +28,7 @@ export interface Exchange {
   readonly response: http.ServerResponse;
   readonly url: URL;
   readonly caller: Caller;
-  /** The body as it was sent. It counts against the byte budget, as `model`'s, until the response has ended. */
+  /** The whole body, inflated. It counts against the byte budget, as `model`'s, until the response has ended. */
   body(model?: Model): Promise<Uint8Array>;
 }
 
@@ -76,31 +77,13 @@ export function sendError(response: http.ServerResponse, status: Status): void {
   sendJson(response, { error: status.message }, httpStatusOf(status));
 }
 
-function readBody(
+async function readBody(
   request: http.IncomingMessage,
   response: http.ServerResponse,
   budget: Budget,
   model?: Model,
 ): Promise<Uint8Array> {
-  return new Promise((resolve, reject) => {
-    const chunks: Uint8Array[] = [];
-    const declared = Number(request.headers["content-length"] ?? 0);
-    const releases = [budget.reserve(declared, model)];
-    let received = 0;
-    const take = (chunk: Uint8Array): void => {
-      try {
-        received += chunk.length;
-        if (received > MAX_MESSAGE_BYTES) {
-          throw new StatusError(refusal("too_large", `over ${MAX_MESSAGE_BYTES} bytes`));
-        }
-        if (received > declared) releases.push(budget.reserve(chunk.length, model));
-        chunks.push(chunk);
-      } catch (error) {
-        request.off("data", take);
-        reject(error);
-      }
-    };
-    response.once("close", () => releases.forEach((release) => release()));
-    request.on("data", take).once("end", () => resolve(Buffer.concat(chunks))).once("error", reject);
-  });
+  const body = new RequestBody(request, budget, model);
+  response.once("close", () => body[Symbol.dispose]());
+  return await body.readAll();
 }

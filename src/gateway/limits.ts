@@ -8,3 +8,5 @@ export const MAX_STREAMS_PER_CONNECTION = 1024;
 export const TRANSFER_TIMEOUT_MS = 30_000;
 /** On SIGTERM, requests that were admitted get this long to finish. */
 export const DRAIN_MS = 5000;
+/** nghttp2 ends a connection, with its calls, after 1000 stream resets in a burst. Clients are moved before. */
+export const MAX_RESETS = 800;

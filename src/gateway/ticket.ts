@@ -14,6 +14,8 @@ export interface Caller {
   readonly admin: boolean;
   /** The client's own timeout, on the clock of `performance.now()`. */
   readonly timeoutAtMs?: number;
+  /** When the first byte came, where that was before the request is handed to the gateway. */
+  readonly arrivalMs?: number;
   /** The request follows `ModelStreamInfer`'s rules, not `ModelInfer`'s. */
   readonly streaming?: boolean;
 }

@@ -19,7 +19,7 @@ export class Upload implements Source {
   /** Silent once the request has its outcome. */
   readonly reply: Reply;
   readonly #gateway: Gateway;
-  readonly #arrivalMs = performance.now();
+  readonly #arrivalMs: number;
   #reader: EnvelopeReader | undefined;
   #releases: Release[] = [];
   #ticket: Ticket | undefined;
@@ -30,6 +30,7 @@ export class Upload implements Source {
 
   constructor(gateway: Gateway, readonly caller: Caller, readonly length: number, reply: Reply) {
     this.#gateway = gateway;
+    this.#arrivalMs = caller.arrivalMs ?? performance.now();
     this.reply = {
       open: (metadata) => this.#answered || reply.open(metadata),
       message: (length) => this.#answered ? discard : reply.message(length),

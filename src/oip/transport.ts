@@ -4,9 +4,6 @@ import type http2 from "node:http2";
 /** A whole frame fits in the window, so that no upload waits for a round trip. */
 const WINDOW_BYTES = 16 * 2 ** 20;
 
-/** nghttp2 ends a connection, with its calls, after 1000 stream resets in a burst. Move to a new one before. */
-export const MAX_RESETS = 800;
-
 export const HTTP2_OPTIONS = {
   // In MB. The gateway's byte budget is the limit that counts.
   maxSessionMemory: 4096,

@@ -65,6 +65,8 @@ export async function startVig(configPath: string, args: string[] = []) {
     if (child.exitCode !== null) throw new Error(`vig serve ended:\n${log.join("\n")}`);
     return /grpc (\S+), admin (\S+), http (\S+)/.exec(log.join("\n"));
   });
-  const stop = () => (child.kill("SIGTERM"), exited);
-  return { grpc, admin, http, log, child, exited, stop, [Symbol.asyncDispose]: async () => void await stop() };
+  // `child.kill` sends only the first signal that it is given.
+  const signal = (name: Deno.Signal) => child.exitCode ?? child.signalCode ?? Deno.kill(child.pid!, name);
+  const stop = () => (signal("SIGTERM"), exited);
+  return { grpc, admin, http, log, child, signal, exited, stop, [Symbol.asyncDispose]: async () => void await stop() };
 }
