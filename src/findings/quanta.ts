@@ -25,12 +25,8 @@ const MAX_CHARACTER_TOKENS = 4;
 export function quantaFindings(config: Config, spec: CoreSpec): Finding[] {
   const cameras = config.models.flatMap((model, index) => cameraOf(model, spec.models[index]) ?? []);
   return config.models.flatMap((model, index) => {
-    const { quanta, variants: [{ runtime }] } = spec.models[index];
-    const { cost, minUnits = 1 } = quanta ?? {};
-    const smallestMs = cost && cost.baseMs + minUnits * cost.unitMs;
-    const findings = [promiseFinding(model, quanta ? smallestMs : runtime?.p50Ms, cameras, spec)];
-    if (quanta && model.class !== "protected") findings.unshift(roomFinding(config, model, quanta, cameras, spec));
-    return findings.filter((finding) => finding !== undefined);
+    const { quanta } = spec.models[index];
+    return (quanta && model.class !== "protected" && roomFinding(config, model, quanta, cameras, spec)) || [];
   });
 }
 
@@ -105,7 +101,7 @@ function roomFinding(
   }
   const units = Math.floor((gapMs - cost.baseMs) / cost.unitMs);
   if (units >= minUnits) {
-    const message = `the gap of ${duration(gapMs)} fits a quantum of ${counted(model, units)} ` +
+    const message = `the gap of ${duration(gapMs)} fits a quantum of up to ${counted(model, units)} ` +
       `(${duration(cost.baseMs)} + ${duration(cost.unitMs)} each)`;
     return { ...about, status: "ok", message };
   }
@@ -147,46 +143,6 @@ function noRoom(model: Model, { gapMs, baseMs, contextMs = 0, unitMs, neededMs }
         ? "it runs only in the time that min_runtime promises"
         : "it makes no progress while those frames come"),
     fix: ways.filter(Boolean).join("; or "),
-  };
-}
-
-/** What `min_runtime` takes from the others. `stepMs` is the least that the model runs at a time. */
-function promiseFinding(
-  model: Model,
-  stepMs: number | undefined,
-  cameras: Camera[],
-  { slots }: CoreSpec,
-): Finding | undefined {
-  const promised = model.contract.min_runtime;
-  if (!promised) return undefined;
-  const about = { id: "min_runtime", model: model.name };
-  const { budget_ms, window_ms } = promised;
-  const others = cameras.filter(({ name }) => name !== model.name);
-  const head = `min_runtime takes ${duration(budget_ms)} in every ${duration(window_ms)} ` +
-    `(${Math.round(100 * budget_ms / window_ms / slots)} % of the accelerator) ahead of other work`;
-  const gapMs = gapOf(others, slots);
-  if (gapMs === Infinity) return { ...about, status: "ok", message: head };
-  if (stepMs === undefined) {
-    return { ...about, status: "warn", message: `${head}; its cost to protected frames is unknown without a profile` };
-  }
-  const steps = Math.ceil(budget_ms / stepMs);
-  const gaps = others.reduce(
-    (sum, { streams, periodMs, stride }) => sum + streams * window_ms / (periodMs * stride),
-    0,
-  );
-  if (stepMs <= gapMs && budget_ms <= gaps * gapMs) {
-    return { ...about, status: "ok", message: `${head}; that fits the gaps between protected frames` };
-  }
-  const delayMs = Math.max(stepMs, budget_ms / gaps) - gapMs;
-  const lostMs = Math.max(delayMs * Math.min(steps, gaps), 0);
-  return {
-    ...about,
-    status: "warn",
-    message:
-      `${head}\nin each window it overruns the gap of ${duration(gapMs)} up to ${Math.ceil(Math.min(steps, gaps))} ` +
-      `times by ${duration(delayMs)}, which ${others.map(({ name }) => name).join(" and ")} may spend stale: ` +
-      `up to ${Math.min(1000, Math.round(1000 * lostMs / window_ms))} ‰ of the time`,
-    fix: "lower budget_ms if that is too much; vig simulate shows each stream's stale time",
   };
 }
 

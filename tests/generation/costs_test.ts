@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { parseConfig } from "../../src/config/config.ts";
 import { coreSpec } from "../../src/config/core_spec.ts";
+import { minRuntimeFindings } from "../../src/findings/min_runtime.ts";
 import { quantaFindings } from "../../src/findings/quanta.ts";
 import { fitCost } from "../../src/generation/cost_fit.ts";
 import { ReadingSpeed } from "../../src/generation/reading_speed.ts";
@@ -34,7 +35,7 @@ function findingsOf(camera: object, llm: object) {
   const contract = { period_ms: 33, max_age_ms: 66, ...camera };
   const models = { camera: { class: "protected", queue: { policy: "latest" }, contract, variants }, llm };
   const config = parseConfig(JSON.stringify({ version: 1, backend: { grpc_endpoint: "a:1" }, models }), "vig.yaml");
-  return quantaFindings(config, coreSpec(config));
+  return [...quantaFindings(config, coreSpec(config)), ...minRuntimeFindings(config)];
 }
 
 const SLOW = { cooperative: { base_cost_us: 5000, tokens_per_second: 1000 / 18 } };
@@ -51,13 +52,20 @@ Deno.test("the min_rate_hz that the finding proposes does make room", () => {
   const [, rate] = /set min_rate_hz: ([\d.]+) on camera, for a gap of 47 ms/.exec(fix!)!;
   const [{ status, message }] = findingsOf({ max_age_ms: 100, min_rate_hz: Number(rate) }, SLOW);
   assert.equal(status, "ok");
-  assert.match(message, /fits a quantum of 2 tokens/);
+  assert.match(message, /fits a quantum of up to 2 tokens/);
 });
 
-Deno.test("min_runtime is reported with what it may cost the camera", () => {
-  const [room, promise] = findingsOf({}, { ...SLOW, contract: { min_runtime: { budget_ms: 100, window_ms: 1000 } } });
+Deno.test("min_runtime is reported with what it buys and what it costs the camera", () => {
+  const promising = (budget_ms: number) =>
+    findingsOf({}, { ...SLOW, contract: { min_runtime: { budget_ms, window_ms: 1000 } } });
+  const [[room, modest], [, greedy]] = [promising(100), promising(700)];
   assert.match(room.message, /only in the time that min_runtime promises/);
-  assert.match(promise.message, /10 % of the accelerator[^]*5 times by 9.0 ms.*camera.*45 ‰/);
+  assert.match(modest.message, /10 % of the accelerator[^]*camera: stale 0 → 0 ‰/);
+  assert.match(
+    greedy.message,
+    /70 % of the accelerator[^]*camera: stale 0 → [3-9]\d\d ‰[^]*llm: 0.0 → 0.[1-9] results/,
+  );
+  assert.deepEqual([modest.status, greedy.status], ["ok", "warn"]);
 });
 
 Deno.test("an unmeasured cost asks for a profile", () => {
