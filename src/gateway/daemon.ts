@@ -2,6 +2,7 @@
 import process from "node:process";
 import { loadConfig } from "../config/config.ts";
 import { messageOf } from "../oip/status.ts";
+import { attachOperations } from "./admin.ts";
 import { tuneAllocator } from "./allocator.ts";
 import type { GatewayOptions } from "./gateway.ts";
 import { attachOpenAi } from "./openai.ts";
@@ -10,7 +11,7 @@ import { attachRest } from "./rest.ts";
 import { type Attachment, startGateway } from "./serve.ts";
 
 /** REST is last, because it takes every path that is left. */
-const ATTACHMENTS: Attachment[] = [attachProfiles, attachOpenAi, attachRest];
+const ATTACHMENTS: Attachment[] = [attachProfiles, attachOperations, attachOpenAi, attachRest];
 
 export async function runDaemon(configPath: string, options: GatewayOptions): Promise<void> {
   tuneAllocator();

@@ -29,6 +29,8 @@ export interface GatewayOptions {
   http?: string;
   observe?: boolean;
   insecureOpen?: boolean;
+  /** A folder that also gets the flight recording. */
+  record?: string;
   /** Takes each line of the log. Default: stderr. */
   log?: (line: string) => void;
 }

@@ -60,7 +60,7 @@ interface Request {
   readonly job: Job;
   answered: boolean;
   /** Set while the backend may be working on it. */
-  turn?: Turn;
+  turn?: Turn & { startMs: number };
   quarantined?: boolean;
   giveUp?: ReturnType<typeof setTimeout>;
   ran?: Pick<Outcome, "variant" | "startMs" | "captureMs" | "expiresMs">;
@@ -103,6 +103,13 @@ export class Governor extends EventEmitter<GovernorEvents> {
   /** Requests whose clients still wait. */
   get unanswered(): number {
     return this.#requests.values().reduce((count, request) => count + Number(!request.answered), 0);
+  }
+
+  /** What is on the accelerator now. */
+  running(): Pick<TurnRecord, "ticket" | "variant" | "startMs">[] {
+    return [...this.#requests.values()].flatMap(({ ticket, turn, ran }) =>
+      turn ? [{ ticket, variant: ran!.variant!, startMs: turn.startMs }] : []
+    );
   }
 
   configure(spec: CoreSpec): void {
@@ -182,8 +189,9 @@ export class Governor extends EventEmitter<GovernorEvents> {
     try {
       if (action.type === "run") this.#run(request, action);
       else if (action.type === "stage") request.job.stage?.();
-      else if (action.type === "refuse") this.#answer(request, refusal(action.reason, DETAILS[action.reason]), true);
-      else if (action.type === "quarantine") {
+      else if (action.type === "refuse") {
+        this.#answer(request, refusal(action.reason, `${DETAILS[action.reason]}; vig explain ${action.id}`), true);
+      } else if (action.type === "quarantine") {
         request.quarantined = true;
         this.#settle(request);
       }
@@ -206,7 +214,8 @@ export class Governor extends EventEmitter<GovernorEvents> {
       captureMs: run.captureMs,
       expiresMs: run.expiresMs,
     };
-    const turn: Turn = request.turn = {
+    const turn: Request["turn"] = request.turn = {
+      startMs,
       backendModel: variant.backend_model,
       units: run.units ?? request.job.work?.units ?? 1,
       marks: () => ({
