@@ -10,3 +10,8 @@ export interface Finding {
   message: string;
   fix?: string;
 }
+
+/** Findings with the same key are about the same thing. */
+export function findingKey({ id, model, variant, stream }: Finding): string {
+  return JSON.stringify([id, model, variant, stream]);
+}

@@ -1,5 +1,5 @@
 /** What `serve` has to tell the operator: each thing said once, and listed until it is over. */
-import type { Finding } from "./finding.ts";
+import { type Finding, findingKey } from "./finding.ts";
 import { formatFinding } from "./format.ts";
 
 /** More than a robot has models and cameras. Past it, the finding that was confirmed longest ago is forgotten. */
@@ -24,7 +24,6 @@ interface Entry {
   standsInLog: boolean;
 }
 
-/** Findings are the same if their `id`, `model`, `variant` and `stream` are. */
 export class FindingLog {
   /** Each hears of every finding that starts or, with status `ok`, ends; said or not. */
   readonly listeners: ((finding: Finding) => void)[] = [];
@@ -41,7 +40,7 @@ export class FindingLog {
 
   /** Status `ok` ends a finding. With `lastsMs`, it also ends unless it is reported again within that time. */
   report(finding: Finding, lastsMs = Infinity): void {
-    const key = JSON.stringify([finding.id, finding.model, finding.variant, finding.stream]);
+    const key = findingKey(finding);
     const known = this.#entries.get(key);
     if (finding.status === "ok") return known && this.#end(known, finding);
     const starts = !known?.active || known.finding.status !== finding.status;
