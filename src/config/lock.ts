@@ -11,17 +11,14 @@ const RETRY_MS = 25;
 const runningServeSchema = z.object({
   pid: z.int(),
   grpc: z.string(),
-  admin: z.string().optional(),
-  http: z.string().optional(),
-  tls: z.boolean(),
+  admin: z.string(),
+  token: z.string().optional(),
 });
 
-/** Where a running `serve` listens, each address as `HOST:PORT`. */
+/** The plain doors of a running `serve`, each as `HOST:PORT`, and the bearer token that they need, if any. */
 export type RunningServe = z.output<typeof runningServeSchema>;
 
-export interface Lock {
-  release(): void;
-}
+export type Lock = Disposable;
 
 /** `vig.yaml` and `.profiles.yaml` give `vig.profiles.yaml`. */
 export function besideConfig(configPath: string, ending: string): string {
@@ -30,24 +27,38 @@ export function besideConfig(configPath: string, ending: string): string {
 }
 
 /** Takes the lock at `path` and writes `content` into it. Undefined while another holds it. */
-export function tryLock(path: string, content = ""): Lock | undefined {
-  const file = Deno.openSync(path, { write: true, create: true });
+function tryLock(path: string, content = "", mode = 0o644): Lock | undefined {
+  const file = Deno.openSync(path, { write: true, create: true, mode });
   // A holder removes the file as it leaves, and a lock on a removed file would exclude nobody.
   if (!file.tryLockSync(true) || file.statSync().ino !== inodeOf(path)) return void file.close();
   const inode = file.statSync().ino;
+  if (file.statSync().mode! & 0o777 & ~mode) Deno.chmodSync(path, mode);
   file.truncateSync();
   file.writeSync(new TextEncoder().encode(content));
   return {
-    release(): void {
+    [Symbol.dispose](): void {
       if (inodeOf(path) === inode) Deno.removeSync(path);
       file.close();
     },
   };
 }
 
+/** Waits for the lock at `path`, and calls `waiting` once if it has to. */
+export async function lock(path: string, limitMs: number, waiting?: () => void): Promise<Lock> {
+  const giveUpMs = performance.now() + limitMs;
+  for (let attempt = 0; performance.now() < giveUpMs; attempt++) {
+    const held = tryLock(path);
+    if (held) return held;
+    if (attempt === 0) waiting?.();
+    await sleep(RETRY_MS);
+  }
+  throw new Error(`another vig has held ${path} for ${limitMs / 1000} s`);
+}
+
 /** Undefined while another `serve` is published for this config. */
 export function publishServe(configPath: string, serve: RunningServe): Lock | undefined {
-  return tryLock(serveLockPath(configPath), `${JSON.stringify({ version: LOCK_VERSION, ...serve })}\n`);
+  const content = `${JSON.stringify({ version: LOCK_VERSION, ...serve })}\n`;
+  return tryLock(serveLockPath(configPath), content, serve.token ? 0o600 : 0o644);
 }
 
 /** The `serve` that runs on this config now, if any. Throws where one may run but its lock cannot be read. */
@@ -72,7 +83,8 @@ async function heldText(configPath: string): Promise<string | undefined> {
     return await file.tryLock(false) ? undefined : await Deno.readTextFile(path);
   } catch (error) {
     if (error instanceof Deno.errors.NotFound) return undefined;
-    throw error;
+    if (!(error instanceof Deno.errors.PermissionDenied)) throw error;
+    throw new Error(`${serveLockPath(configPath)} belongs to another user; run this as the user of vig serve`);
   }
 }
 

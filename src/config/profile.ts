@@ -32,6 +32,8 @@ const manifestSchema = z.strictObject({
     independent_runs: whole,
     period_ms: z.number().positive().optional(),
     live_samples: whole,
+    input: text,
+    shapes: z.array(z.string()).optional(),
   }).optional(),
   validity: z.strictObject({
     max_concurrent_models: whole,

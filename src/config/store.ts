@@ -1,9 +1,8 @@
 /** The profile store: what `profile` and `calibrate` measured, in a file beside the config. */
-import { setTimeout as sleep } from "node:timers/promises";
 import { stringify } from "yaml";
 import * as z from "zod";
 import type { Model, Variant } from "./config.ts";
-import { besideConfig, tryLock } from "./lock.ts";
+import { besideConfig, lock } from "./lock.ts";
 import { type Profile, profileSchema } from "./profile.ts";
 import { count, name } from "./values.ts";
 import { ConfigError, parseYaml, readText } from "./yaml_file.ts";
@@ -11,7 +10,6 @@ import { ConfigError, parseYaml, readText } from "./yaml_file.ts";
 const STORE_VERSION = 1;
 /** A writer holds the lock for one read and one write, so this long a wait means that it is stuck. */
 const LOCK_WAIT_MS = 10_000;
-const LOCK_RETRY_MS = 20;
 
 const storeSchema = z.strictObject({
   version: z.literal(STORE_VERSION),
@@ -56,20 +54,10 @@ export async function readStore(configPath: string, kind: StoreKind = "profiles"
 
 /** Reads, changes and atomically replaces the store under a lock, so that runs at the same time lose nothing. */
 export async function updateStore(configPath: string, change: (store: Store) => void): Promise<void> {
-  const lockPath = `${storePath(configPath)}.lock`;
-  const giveUpMs = performance.now() + LOCK_WAIT_MS;
-  let lock;
-  while (!(lock = tryLock(lockPath))) {
-    if (performance.now() > giveUpMs) throw new Error(`another vig has held ${lockPath} for ${LOCK_WAIT_MS} ms`);
-    await sleep(LOCK_RETRY_MS);
-  }
-  try {
-    const store = await readStore(configPath);
-    change(store);
-    await writeStore(configPath, "profiles", store);
-  } finally {
-    lock.release();
-  }
+  using _held = await lock(`${storePath(configPath)}.lock`, LOCK_WAIT_MS);
+  const store = await readStore(configPath);
+  change(store);
+  await writeStore(configPath, "profiles", store);
 }
 
 export async function writeStore(configPath: string, kind: StoreKind, store: Store): Promise<void> {

@@ -1,7 +1,7 @@
 /** What to say about a variant's profile. */
-import type { Config } from "../config/config.ts";
+import { type Config, isOpenAiStyle } from "../config/config.ts";
 import { storePath } from "../config/store.ts";
-import { CONTRADICTION_POINTS } from "../core/margin.ts";
+import { CONTRADICTION_POINTS } from "../core/runtime.ts";
 import type { Target } from "../identity/environment.ts";
 import type { Evidence } from "../identity/evidence.ts";
 import type { Difference, Facts, Field, Verdict } from "../identity/verdict.ts";
@@ -76,7 +76,10 @@ function verdictWording(evidence: Evidence, target: Target, fix: string): Omit<F
   const figures = profile && `p50 ${ms(profile.p50_us)} ms, p99 ${ms(profile.p99_us)} ms`;
   if (verdict === "missing") {
     const source = figures ? `starts from what an earlier serve learned (${figures})` : "is learned from traffic";
-    return { status: "warn", message: `has no profile, so its runtime ${source}`, fix };
+    const message = `has no profile, so its runtime ${source}`;
+    // A whole generation takes as long as its request says, so `profile` has nothing to measure.
+    const measurable = target.model.cooperative || !isOpenAiStyle(target.model.endpoint);
+    return measurable ? { status: "warn", message, fix } : { status: "ok", message };
   }
   if (verdict === "verified") return { status: "ok", message: `profile is verified: ${figures}` };
   if (verdict === "invalid") {

@@ -30,7 +30,9 @@ function wording({ approved }: Model, interchange: Interchange): Omit<Finding, "
       return {
         status: "ok",
         message: `the signature of ${named(interchange.variants)} is not known without the backend\n` +
-          `until it is, "${approved[0].id}" runs${approved[0].semantics ? "" : "; then the signature alone decides"}`,
+          `serve runs "${approved[0].id}" until it is${
+            approved[0].semantics ? "" : "; then the signature alone decides"
+          }`,
       };
     case "same":
       if (interchange.described) {

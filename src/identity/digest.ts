@@ -46,8 +46,7 @@ export async function listArtifact(folder: string): Promise<Listing> {
       const path = join(folder, name);
       const info = await Deno.stat(path);
       if (info.isFile) {
-        const stamp = `${info.ino} ${info.size} ${info.mtime?.getTime()} ${info.ctime?.getTime()}`;
-        if (files.push({ name, bytes: info.size, stamp }) > MAX_FILES) {
+        if (files.push({ name, bytes: info.size, stamp: stampOf(info) }) > MAX_FILES) {
           throw new Error(`${folder} holds more than ${MAX_FILES} files`);
         }
       } else if (info.isDirectory) {
@@ -61,6 +60,11 @@ export async function listArtifact(folder: string): Promise<Listing> {
   const roots = versions.length ? versions : names.filter((name) => name !== "config.pbtxt");
   await walk(roots, [await Deno.realPath(folder)]);
   return { folder, versions, files: files.sort((a, b) => a.name < b.name ? -1 : 1) };
+}
+
+/** Changes when a file is written or replaced, even by a copy that keeps the old size and time. */
+export function stampOf({ ino, size, mtime, ctime }: Deno.FileInfo): string {
+  return `${ino} ${size} ${mtime?.getTime()} ${ctime?.getTime()}`;
 }
 
 /** Whether no file has been written, replaced, added or removed between two listings. */

@@ -6,7 +6,7 @@ import type { ModelConfig, ServerMetadata } from "../oip/messages.ts";
 import { messageOf, type Status } from "../oip/status.ts";
 import { digestArtifact, type DigestOptions, listArtifact, type Listing, sameFiles } from "./digest.ts";
 import { fingerprint } from "./fingerprint.ts";
-import { isLocal } from "./hardware.ts";
+import { isLocal, probeHardware } from "./hardware.ts";
 import { type Facts, known } from "./verdict.ts";
 
 export interface Described extends ModelDescription {
@@ -36,9 +36,11 @@ export function targetsOf(models: Model[], which: "variants" | "approved" = "var
 }
 
 export class Environment {
-  /** Counts only for a backend on this machine. */
-  hardware: Facts = {};
-  readonly #sightings = new Map<string, Sighting>();
+  /** Rises whenever something has changed. */
+  revision = 0;
+  #hardware: Facts = {};
+  readonly #local = new Map<string, boolean>();
+  readonly #sightings = new Map<string, Sighting & { facts?: Facts }>();
   readonly #artifacts = new Map<string, Hashed>();
 
   constructor(public config: Config) {}
@@ -49,7 +51,18 @@ export class Environment {
 
   /** A failure keeps the last description: a server that is away has not changed its models. */
   record(target: Target, { described = this.sighting(target).described, error }: Sighting): void {
-    this.#sightings.set(keyOf(target), { described, error });
+    const before = this.sighting(target);
+    if (JSON.stringify([described, error]) === JSON.stringify([before.described, before.error])) return;
+    this.#sightings.set(keyOf(target), { described, error, facts: described && backendFacts(described) });
+    this.revision++;
+  }
+
+  /** Does nothing unless some model runs on this machine. */
+  async probe(probe: () => Promise<Facts> = probeHardware): Promise<void> {
+    if (!this.config.models.some((model) => this.#isLocal(model))) return;
+    const hardware = { ...this.#hardware, ...await probe() };
+    if (JSON.stringify(hardware) !== JSON.stringify(this.#hardware)) this.revision++;
+    this.#hardware = hardware;
   }
 
   /** Hashes the files of each target, unless they are as they were last time. Rejects only if it is aborted. */
@@ -69,8 +82,10 @@ export class Environment {
           "artifact.versions": versions,
         };
         this.#artifacts.set(folder, { listing, facts });
+        this.revision++;
       } catch (error) {
         options.signal?.throwIfAborted();
+        if (this.#artifacts.get(folder)?.problem !== messageOf(error)) this.revision++;
         this.#artifacts.set(folder, { facts: {}, problem: messageOf(error) });
       }
     }
@@ -82,12 +97,16 @@ export class Environment {
   }
 
   facts(target: Target): Facts {
-    const { described } = this.sighting(target);
     return {
-      ...isLocal(target.model.endpoint) ? this.hardware : {},
+      ...this.#isLocal(target.model) ? this.#hardware : {},
       ...this.#hashed(target)?.facts,
-      ...described && backendFacts(described),
+      ...this.#sightings.get(keyOf(target))?.facts,
     };
+  }
+
+  #isLocal({ endpoint }: Model): boolean {
+    if (!this.#local.has(endpoint)) this.#local.set(endpoint, isLocal(endpoint));
+    return this.#local.get(endpoint)!;
   }
 
   #hashed(target: Target): Hashed | undefined {
@@ -102,7 +121,8 @@ export class Environment {
   }
 }
 
-function keyOf({ model, variant }: Target): string {
+/** The same for the same model on the same server, under whatever name the config gives it. */
+export function keyOf({ model, variant }: Target): string {
   return `${model.endpoint} ${variant.backend_model}`;
 }
 

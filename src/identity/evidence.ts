@@ -91,6 +91,19 @@ export class Evidence implements Knowledge {
   }
 }
 
+export function storedCost({ baseMs, unitMs, contextMs }: QuantumCost): NonNullable<Profile["cost"]> {
+  // A token of context can cost less than a microsecond.
+  return {
+    base_us: toMicroseconds(baseMs),
+    unit_us: toMicroseconds(unitMs),
+    context_us: Math.round(contextMs * 1e5) / 100,
+  };
+}
+
+export function toMicroseconds(ms: number): number {
+  return Math.round(ms * 1000);
+}
+
 /** What the files beside a config say, with no look at the backend. Throws if the profile store is damaged. */
 export async function storedEvidence(config: Config): Promise<Evidence> {
   const evidence = new Evidence(new Environment(config));

@@ -31,7 +31,12 @@ export function declaredIn(previous: Profile | undefined, seen: Facts): Facts {
   if (!previous) return {};
   const recorded = recordedFacts(previous);
   const listed = previous.manifest?.declared;
-  const fields: Field[] = [...Object.values(DECLARABLE), "validity.max_occupancy_pct"];
+  const fields: Field[] = [
+    ...Object.values(DECLARABLE),
+    "measurement.input",
+    "measurement.shapes",
+    "validity.max_occupancy_pct",
+  ];
   const declared = fields.filter((field) => listed ? field in listed : seen[field] === undefined);
   return known(Object.fromEntries(declared.map((field) => [field, recorded[field]])));
 }

@@ -40,12 +40,16 @@ const VALIDITY_FIELDS = [
   "validity.max_input_kib",
 ] as const;
 
+const COMPARED_FIELDS: Field[] = [...IDENTITY_FIELDS, "fingerprint"];
+
 export const MANIFEST_FIELDS = [
   ...IDENTITY_FIELDS,
   ...CONDITION_FIELDS,
   ...VALIDITY_FIELDS,
   "artifact.source",
   "measurement.live_samples",
+  "measurement.input",
+  "measurement.shapes",
 ] as const;
 
 export type Field = typeof MANIFEST_FIELDS[number] | "fingerprint";
@@ -89,7 +93,7 @@ export function assess(profile: Profile | undefined, seen: Facts, stated: Facts 
     // Where the operator overruled an observation, only a change in that observation says anything.
     return { field, recorded: profile.manifest?.declared?.[field] ?? recorded[field], now: seen[field] };
   };
-  const identity = [...IDENTITY_FIELDS, "fingerprint" as const].map(pair);
+  const identity = COMPARED_FIELDS.map(pair);
   const differing = identity.filter(isKnown).filter(differs);
   // Other weights mostly have another size, which is no second finding.
   const contradictions = differing.filter(({ field }) =>
@@ -105,6 +109,12 @@ export function assess(profile: Profile | undefined, seen: Facts, stated: Facts 
       ...VALIDITY_FIELDS.map(pair).filter(isKnown).filter(({ recorded, now }) => now > recorded),
     ],
   };
+}
+
+/** Whether two sightings are of different things. */
+export function contradict(before: Facts, after: Facts): boolean {
+  return COMPARED_FIELDS.map((field) => ({ field, recorded: before[field], now: after[field] }))
+    .some((pair) => isKnown(pair) && differs(pair));
 }
 
 /** Without the unknown ones, so that spreading the result overwrites nothing with them. */
