@@ -7,12 +7,28 @@ import { positiveNumber } from "../src/cli/flags.ts";
 import { python } from "../tests/support/real_install.ts";
 import { Rig } from "./rig/rig.ts";
 
-const SECTIONS = ["latency", "handoff", "isolation", "memory", "startup", "paths", "tls", "rest", "scale"];
+const SECTIONS = [
+  "latency",
+  "handoff",
+  "isolation",
+  "memory",
+  "startup",
+  "paths",
+  "tls",
+  "rest",
+  "scale",
+  "sockets",
+  "generation",
+  "tflite",
+];
+
+/** These need hardware that few machines have, so they run only when named. */
+const SPECIAL_SECTIONS = ["gpu"];
 
 const pattern = (text: string): RegExp => new RegExp(text);
 
 await new Command("deno task bench")
-  .addArgument(new Argument("[section...]", `of ${SECTIONS.join(", ")} (default: all)`).choices(SECTIONS))
+  .addArgument(new Argument("[section...]", "default: all but gpu").choices([...SECTIONS, ...SPECIAL_SECTIONS]))
   .option("--seconds <n>", "how long each thing is timed", positiveNumber)
   .option("--only <pattern>", "the cases to run, such as '6.2'", pattern, /./)
   .option("--via <pattern>", "the proxies to compare, such as 'vig|nginx'", pattern, /./)

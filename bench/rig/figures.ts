@@ -1,8 +1,9 @@
 /** How the sections print what they measured. */
 import { table } from "../../src/cli/output.ts";
+import { quantile as ofSorted } from "../../src/core/state.ts";
 
 export function quantile(values: number[], share: number): number {
-  return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
+  return ofSorted(Float64Array.from(values).sort(), share);
 }
 
 export interface Spread {

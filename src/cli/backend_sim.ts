@@ -35,10 +35,12 @@ export const backendSim: Command = new Command("sim")
     const { startSim } = await import("../servers/sim.ts");
     const { SAMPLE_MODELS, simModelsOf } = await import("../servers/sim_models.ts");
     const config = flags.config ? await (await import("../config/config.ts")).loadConfig(flags.config) : undefined;
-    const named = config || flags.model ? [...config ? simModelsOf(config) : [], ...flags.model ?? []] : SAMPLE_MODELS;
+    const evidence = config && await (await import("../identity/evidence.ts")).storedEvidence(config);
+    const given = [...config ? simModelsOf(config, evidence) : [], ...flags.model ?? []];
+    const named = given.length ? given : SAMPLE_MODELS;
     const { inputBytes, outputBytes, seed } = flags;
     const models = [...new Map(named.map((model) => [model.name, { ...model, inputBytes, outputBytes }])).values()];
-    const slots = flags.slots ?? config?.backend.slots ?? 1;
+    const slots = flags.slots ?? config?.backend.slots ?? evidence?.slots ?? 1;
     const listen = flags.listen ?? config?.backend.grpc_endpoint ?? DEFAULT_LISTEN;
     const server = await startSim(models, { listen, slots, seed, slowdown: () => flags.slowdown });
     for (const signal of ["SIGINT", "SIGTERM"] as const) {
@@ -47,11 +49,15 @@ export const backendSim: Command = new Command("sim")
         Deno.exit(0);
       });
     }
-    for (const { name, p50Ms, p99Ms = p50Ms, rows } of models) {
-      console.error(`  ${printable(name)}: p50 ${p50Ms} ms, p99 ${p99Ms} ms${rows ? ` for ${rows} rows` : ""}`);
-    }
+    for (const model of models) console.error(`  ${printable(model.name)}: ${costOf(model)}`);
     console.log(`simulated accelerator with ${slots} slot${slots > 1 ? "s" : ""} listening on ${server.address}`);
   });
+
+function costOf({ p50Ms, p99Ms = p50Ms, rows, tokenCost }: SimModel): string {
+  const ms = (value: number): string => `${Number(value.toFixed(2))} ms`;
+  if (tokenCost) return `${ms(tokenCost.baseMs)} and ${ms(tokenCost.unitMs)} a token`;
+  return `p50 ${ms(p50Ms)}, p99 ${ms(p99Ms)}${rows ? ` for ${rows} rows` : ""}`;
+}
 
 function model(text: string, earlier: SimModel[] = []): SimModel[] {
   const [, name, p50, p99 = p50, rows] = /^(.+)=(\d+(?:\.\d+)?)(?:\/(\d+(?:\.\d+)?))?(?:x([1-9]\d*))?$/.exec(text) ??

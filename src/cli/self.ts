@@ -4,9 +4,9 @@ import { fileURLToPath } from "node:url";
 /** A bundle needs nothing from around it, so a stray `deno.json` or `package.json` above it must change nothing. */
 export const BUNDLE_FLAGS: string[] = ["-A", "--no-config", "--no-lock", "--no-npm", "--no-remote"];
 
-/** `vig ARGS`, from the same source tree, packed file or compiled executable as this process. */
-export function vigCommand(args: string[], options: Deno.CommandOptions = {}): Deno.Command {
-  return new Deno.Command(Deno.execPath(), { ...options, args: [...runtimeArgs(), ...args] });
+/** What starts `vig` from the same source tree, packed file or compiled executable as this process. */
+export function vigCommandLine(): [program: string, ...args: string[]] {
+  return [Deno.execPath(), ...runtimeArgs()];
 }
 
 function runtimeArgs(): string[] {

@@ -1,8 +1,11 @@
 /** An OIP server over gRPC, around models that only have to compute. */
 import * as grpc from "@grpc/grpc-js";
 import { Buffer } from "node:buffer";
+import { once } from "node:events";
+import { type AddressInfo, createServer, type Socket } from "node:net";
 import { promisify } from "node:util";
 import project from "../../deno.json" with { type: "json" };
+import { joinAddress, splitAddress } from "../oip/address.ts";
 import { decodeRequest, encodeResponse, pathOf } from "../oip/codec.ts";
 import type {
   ModelConfig,
@@ -125,14 +128,33 @@ export async function startOipServer(
   unary(server, "ModelInfer", (request) => find(request.model_name, request.model_version).infer(request));
   inferStream(server, (request, send) => find(request.model_name, request.model_version).stream(request, send));
 
-  const port = await promisify(server.bindAsync).call(server, listen, grpc.ServerCredentials.createInsecure())
-    .catch((cause: unknown) => {
-      throw new Error(`cannot listen on ${listen}: ${messageOf(cause)}`, { cause });
-    });
+  return await listenOn(listen, server);
+}
+
+/** Under Deno, grpc-js never closes the sockets of a listener of its own when it is forced to stop. */
+async function listenOn(address: string, server: grpc.Server): Promise<OipServer> {
+  const { host, port } = splitAddress(address);
+  const injector = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
+  const sockets = new Set<Socket>();
+  const listener = createServer({ noDelay: true }, (socket) => {
+    sockets.add(socket.once("close", () => sockets.delete(socket)));
+    injector.injectConnection(socket);
+  });
+  await once(listener.listen(port, host), "listening").catch((cause: unknown) => {
+    throw new Error(`cannot listen on ${address}: ${messageOf(cause)}`, { cause });
+  });
+  const kill = (): void => {
+    listener.close();
+    for (const socket of sockets) socket.destroy();
+    server.forceShutdown();
+  };
   return {
-    address: listen.replace(/\d+$/, String(port)),
-    close: () => promisify(server.tryShutdown).call(server),
-    kill: () => server.forceShutdown(),
+    address: joinAddress(host, (listener.address() as AddressInfo).port),
+    close: () => {
+      listener.close();
+      return promisify(server.tryShutdown).call(server).finally(kill);
+    },
+    kill,
   };
 }
 

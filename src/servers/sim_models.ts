@@ -1,6 +1,7 @@
 /** Which models `vig backend sim` serves. */
 import { type Config, isOpenAiStyle } from "../config/config.ts";
-import { coreSpec } from "../config/core_spec.ts";
+import { coreSpec, type Knowledge } from "../config/core_spec.ts";
+import { trueRuntime } from "../sim/scene.ts";
 import type { SimModel } from "./sim.ts";
 import { DEFAULT_TOKEN_COST } from "./sim_generation.ts";
 
@@ -14,18 +15,26 @@ export const SAMPLE_MODELS: SimModel[] = [
 ];
 
 /** For a variant that has no profile. */
-export const DEFAULT_RUNTIME_MS = 10;
+const DEFAULT_RUNTIME_MS = 10;
 
-/** One model for each backend model that the config names, as slow as its profile. */
-export function simModelsOf(config: Config): SimModel[] {
-  return config.models.filter((model) => !isOpenAiStyle(model.endpoint)).flatMap((model) =>
-    model.variants.map(({ backend_model, profile }) => ({
-      name: backend_model,
-      p50Ms: profile ? profile.p50_us / 1000 : DEFAULT_RUNTIME_MS,
-      p99Ms: profile && profile.p99_us / 1000,
-      rows: model.workload.rows,
-      tokenCost: model.cooperative &&
-        (coreSpec({ ...config, models: [model] }).models[0].quanta?.cost ?? DEFAULT_TOKEN_COST),
-    }))
+/** One model for each backend model that the config names, as slow as its profile or its `workload.costs`. */
+export function simModelsOf(config: Config, knowledge?: Knowledge): SimModel[] {
+  const models = config.models.filter((model) => !isOpenAiStyle(model.endpoint))
+    .map((model) => ({ ...model, approved: model.variants }));
+  const specs = coreSpec({ ...config, models }, knowledge).models;
+  return models.flatMap((model, index) =>
+    model.variants.map(({ backend_model: name }, variant): SimModel => {
+      const { rows, costs } = model.workload;
+      const runtime = (units?: number) => trueRuntime(model, specs[index], variant, units);
+      // The line through the cost of one unit and the cost of the most.
+      const most = Math.max(rows ?? 2, ...costs?.map(({ units }) => units) ?? []);
+      const unitMs = most > 1 ? (runtime(most).p50Ms - runtime(1).p50Ms) / (most - 1) : 0;
+      const baseMs = runtime(1).p50Ms - unitMs;
+      if (model.cooperative) {
+        const tokenCost = costs ? { baseMs, unitMs, contextMs: 0 } : specs[index].quanta?.cost ?? DEFAULT_TOKEN_COST;
+        return { name, p50Ms: 0, tokenCost };
+      }
+      return { name, rows, ...runtime(rows).p50Ms ? { ...runtime(rows), baseMs } : { p50Ms: DEFAULT_RUNTIME_MS } };
+    })
   );
 }

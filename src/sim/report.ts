@@ -12,7 +12,7 @@ export interface Report {
   note: string;
   /** The same streams under each policy, `vig` last. */
   traces: Trace[];
-  verdict: Verdict;
+  verdict: Pick<Verdict, "text">;
 }
 
 /** Beyond this many, streams appear in the tables and timelines only. */

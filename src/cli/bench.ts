@@ -1,0 +1,29 @@
+/** `vig bench`: the config's workload on the real backend, direct and governed. */
+import { Command, type Option } from "commander";
+import { configFlag, jsonFlag, positiveNumber, wholeNumber } from "./flags.ts";
+import { profile } from "./profile.ts";
+
+export interface BenchFlags {
+  config: string;
+  seconds: number;
+  seed: number;
+  input?: string[];
+  shape?: string[];
+  html?: string;
+  trace?: string;
+  json?: boolean;
+}
+
+const asInProfile = (flag: string): Option => profile.options.find(({ long }) => long === flag)!;
+
+export const bench: Command = new Command("bench")
+  .description("run the config's workload on the real backend, direct and governed, and say whether vig helps")
+  .addOption(configFlag())
+  .option("--seconds <n>", "how long each of the two runs is measured", positiveNumber, 20)
+  .option("--seed <n>", "draws the jitter", wholeNumber, 1)
+  .addOption(asInProfile("--input"))
+  .addOption(asInProfile("--shape"))
+  .option("--html <file>", "also write a report with timelines and age plots")
+  .option("--trace <file>", "also write every result's capture time, delivery time and variant, as JSON")
+  .addOption(jsonFlag())
+  .action(async (flags: BenchFlags) => await (await import("./bench_run.ts")).runBench(flags));
