@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parse } from "yaml";
 import { ROOT } from "../../scripts/cache.ts";
 import { loadConfig } from "../../src/config/config.ts";
-import { startSim } from "../../src/servers/sim.ts";
+import { type SimModel, startSim } from "../../src/servers/sim.ts";
 import { simModelsOf } from "../../src/servers/sim_models.ts";
 import type { Figures } from "../../src/sim/freshness.ts";
 import type { Verdict } from "../../src/sim/verdict.ts";
@@ -21,9 +21,13 @@ export async function outcomeOf(rig: Rig, command: string, config: string, secon
 }
 
 /** Serves a file of `configs/scenarios` on a simulated accelerator. `config` is a copy that points there. */
-export async function serveScenario(rig: Rig, name: string): Promise<{ config: string } & Disposable> {
+export async function serveScenario(
+  rig: Rig,
+  name: string,
+  adjust = (model: SimModel): SimModel => model,
+): Promise<{ config: string } & Disposable> {
   const path = join(ROOT, "configs/scenarios", `${name}.yaml`);
-  const server = await startSim(simModelsOf(await loadConfig(path)));
+  const server = await startSim(simModelsOf(await loadConfig(path)).map(adjust));
   const { backend, models } = parse(await Deno.readTextFile(path));
   return { config: rig.config({ ...backend, grpc_endpoint: server.address }, models), [Symbol.dispose]: server.kill };
 }

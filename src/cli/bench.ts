@@ -1,7 +1,7 @@
 /** `vig bench`: the config's workload on the real backend, direct and governed. */
-import { Command, type Option } from "commander";
+import { Command } from "commander";
 import { configFlag, jsonFlag, positiveNumber, wholeNumber } from "./flags.ts";
-import { profile } from "./profile.ts";
+import { inputFlag, shapeFlag } from "./profile_flags.ts";
 
 export interface BenchFlags {
   config: string;
@@ -14,15 +14,13 @@ export interface BenchFlags {
   json?: boolean;
 }
 
-const asInProfile = (flag: string): Option => profile.options.find(({ long }) => long === flag)!;
-
 export const bench: Command = new Command("bench")
   .description("run the config's workload on the real backend, direct and governed, and say whether vig helps")
   .addOption(configFlag())
   .option("--seconds <n>", "how long each of the two runs is measured", positiveNumber, 20)
   .option("--seed <n>", "draws the jitter", wholeNumber, 1)
-  .addOption(asInProfile("--input"))
-  .addOption(asInProfile("--shape"))
+  .addOption(inputFlag())
+  .addOption(shapeFlag())
   .option("--html <file>", "also write a report with timelines and age plots")
   .option("--trace <file>", "also write every result's capture time, delivery time and variant, as JSON")
   .addOption(jsonFlag())
