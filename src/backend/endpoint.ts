@@ -4,7 +4,7 @@ import { isLoopback } from "../oip/address.ts";
 import { decodeResponse, encodeRequest, pathOf } from "../oip/codec.ts";
 import { collect, framed } from "../oip/framing.ts";
 import type { RequestOf, ResponseOf, Rpc } from "../oip/messages.ts";
-import { Code, type Metadata, refusal, type Status, StatusError } from "../oip/status.ts";
+import { Code, type Metadata, refusal, type Status, StatusError, statusOf } from "../oip/status.ts";
 import { Call } from "./call.ts";
 import type { Reply } from "./job.ts";
 import { Link } from "./link.ts";
@@ -85,7 +85,10 @@ export class Endpoint {
         if (count !== firstCount || (sameClock && versions.some((v) => v.last_inference > startedUnixMs))) return;
       } catch (error) {
         // The first failure may still be the old connection's.
-        if (error instanceof StatusError && error.status.reason === "backend_unavailable" && ++unreachable > 1) return;
+        if (statusOf(error).reason === "backend_unavailable") {
+          if (++unreachable > 1) return;
+          continue;
+        }
       }
       await sleep(STATISTICS_POLL_MS);
     }

@@ -1,9 +1,9 @@
 /** The HTTP/2 connection to one server, replaced whenever it is spent. */
 import http2 from "node:http2";
-import { connect } from "node:net";
 import { splitAddress } from "../oip/address.ts";
+import { dial } from "../oip/socket.ts";
 import type { Metadata } from "../oip/status.ts";
-import { HTTP2_OPTIONS, openWindow } from "../oip/transport.ts";
+import { HTTP2_OPTIONS, openWindow, writeSingly } from "../oip/transport.ts";
 
 /**
  * Triton answers a reset with several frames on the closed stream. nghttp2 counts each against the connection and ends
@@ -42,7 +42,7 @@ export class Link {
       te: "trailers",
     };
     const abort = new AbortController();
-    const stream = session.request(headers, { signal: abort.signal });
+    const stream = writeSingly(session.request(headers, { signal: abort.signal }));
     const reset = (): void => {
       if (stream.destroyed) return;
       abort.abort();
@@ -64,8 +64,11 @@ export class Link {
   }
 
   #connect(): http2.ClientHttp2Session {
-    const socket = connect(splitAddress(this.#address));
-    const session = http2.connect(`http://${this.#address}`, { ...HTTP2_OPTIONS, createConnection: () => socket });
+    const { host, port } = splitAddress(this.#address);
+    const session = http2.connect(`http://${this.#address}`, {
+      ...HTTP2_OPTIONS,
+      createConnection: () => dial(host, port),
+    });
     this.#sessions.set(session, 0);
     // Each stream reports its own end.
     session.on("error", () => {});

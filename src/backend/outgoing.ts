@@ -7,6 +7,7 @@ import { Buffer } from "node:buffer";
 import protobuf from "protobufjs";
 import type { Envelope } from "../oip/envelope.ts";
 import { prefix } from "../oip/framing.ts";
+import { PIECE_BYTES } from "../oip/socket.ts";
 
 const MODEL_NAME_TAG = 0x0a;
 
@@ -41,7 +42,11 @@ export class Outgoing {
       if (start > at) pieces.push(this.#bytes.subarray(at, start));
       at = end;
     }
-    if (filled > at) pieces.push(this.#bytes.subarray(at, filled));
+    // Small pieces let other connections have their turn in between.
+    for (let end = at; at < filled; at = end) {
+      end = filled - at < 2 * PIECE_BYTES ? filled : at + PIECE_BYTES;
+      pieces.push(this.#bytes.subarray(at, end));
+    }
     this.#nextCut = this.#cuts.length;
     this.#position = filled;
     return pieces;

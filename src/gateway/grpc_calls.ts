@@ -2,6 +2,7 @@
 import type { Reply } from "../backend/job.ts";
 import { encodeResponse } from "../oip/codec.ts";
 import { collect, type Sink } from "../oip/framing.ts";
+import { free } from "../oip/socket.ts";
 import { Code, OK, refusal, type Status, StatusError } from "../oip/status.ts";
 import type { Release } from "./budget.ts";
 import { control } from "./control.ts";
@@ -25,7 +26,7 @@ export class UnaryInference implements CallHandler {
   begin(length: number): Sink {
     if (this.#upload) throw new StatusError(NOT_ONE_MESSAGE);
     const upload = this.#upload = this.gateway.infer(this.caller, length, this.reply);
-    return (piece) => upload.push(piece);
+    return sinkInto(upload);
   }
 
   end(): void {
@@ -55,7 +56,7 @@ export class StreamedInference implements CallHandler {
       close: (status) => this.#finish(upload, status),
     });
     this.#uploads.add(upload);
-    return (piece) => upload.push(piece);
+    return sinkInto(upload);
   }
 
   end(): void {
@@ -117,4 +118,11 @@ export class ControlCall implements CallHandler {
   closed(): void {
     this.#release?.();
   }
+}
+
+function sinkInto(upload: Upload): Sink {
+  return (piece) => {
+    upload.push(piece);
+    free(piece);
+  };
 }

@@ -1,10 +1,12 @@
 /** The gRPC listener. */
 import http2 from "node:http2";
+import net from "node:net";
 import type { TlsOptions } from "node:tls";
 import { joinAddress } from "../oip/address.ts";
 import { pathOf, SERVICE_PATH } from "../oip/codec.ts";
 import { Deframer } from "../oip/framing.ts";
 import { metadataOf, statusIn, timeoutMsIn } from "../oip/headers.ts";
+import { adopt, gatherWrites } from "../oip/socket.ts";
 import { Code, type Metadata, refusal, type Status, StatusError, statusOf } from "../oip/status.ts";
 import { HTTP2_OPTIONS, openWindow } from "../oip/transport.ts";
 import { FORBIDDEN, needsAdmin } from "./control.ts";
@@ -16,7 +18,7 @@ import { MAX_RESETS, MAX_STREAMS_PER_CONNECTION } from "./limits.ts";
 import type { Guard } from "./security.ts";
 import type { Caller } from "./ticket.ts";
 
-export function grpcDoor(gateway: Gateway, guard: Guard, tls?: TlsOptions): http2.Http2Server {
+export function grpcDoor(gateway: Gateway, guard: Guard, tls?: TlsOptions): net.Server {
   const options = {
     ...HTTP2_OPTIONS,
     settings: { ...HTTP2_OPTIONS.settings, maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION },
@@ -46,7 +48,8 @@ export function grpcDoor(gateway: Gateway, guard: Guard, tls?: TlsOptions): http
       }
     });
   });
-  return server;
+  if (tls) return server.prependListener("secureConnection", gatherWrites);
+  return net.createServer({ pauseOnConnect: true }, (accepted) => server.emit("connection", adopt(accepted)));
 }
 
 function accept(

@@ -17,7 +17,7 @@ import type { Budget, Release } from "./budget.ts";
 import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
 export interface MessageHandler {
-  /** May throw a `StatusError`. The sink must copy what it keeps beyond the end of the message. */
+  /** May throw a `StatusError`. */
   begin(length: number): Sink;
   /** The client has sent all that it will. */
   end(): void;

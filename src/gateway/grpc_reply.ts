@@ -4,13 +4,13 @@ import http2 from "node:http2";
 import type { Reply } from "../backend/job.ts";
 import { discard, prefix, type Sink } from "../oip/framing.ts";
 import { trailersOf } from "../oip/headers.ts";
+import { free, PIECE_BYTES } from "../oip/socket.ts";
 import type { Metadata, Status } from "../oip/status.ts";
+import { writeSingly } from "../oip/transport.ts";
 import type { Budget, Release } from "./budget.ts";
 import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
 const HEADERS = { ":status": 200, "content-type": "application/grpc", "grpc-accept-encoding": "identity,deflate,gzip" };
-/** Pieces are gathered up to this size, since each write has a fixed cost. */
-const GATHER_BYTES = 64 * 1024;
 
 export class GrpcReply implements Reply {
   readonly #stream: http2.ServerHttp2Stream;
@@ -21,7 +21,7 @@ export class GrpcReply implements Reply {
   #closed = false;
 
   constructor(stream: http2.ServerHttp2Stream, budget: Budget) {
-    this.#stream = stream;
+    this.#stream = writeSingly(stream);
     this.#budget = budget;
     stream.once("close", () => this.#unread.forEach((release) => release()));
   }
@@ -45,9 +45,15 @@ export class GrpcReply implements Reply {
       length -= piece.length;
       gatheredBytes += piece.length;
       gathered.push(piece);
-      if (length > 0 && gatheredBytes < GATHER_BYTES) return;
-      const pieces = gatheredBytes < GATHER_BYTES ? [Buffer.concat(gathered)] : gathered;
-      for (const each of pieces) this.#stream.write(each, length === 0 && each === pieces.at(-1) ? read : undefined);
+      // Each write has a fixed cost.
+      if (length > 0 && gatheredBytes < PIECE_BYTES) return;
+      const joined = Buffer.concat(gathered);
+      const last = length === 0;
+      gathered.forEach(free);
+      this.#stream.write(joined, () => {
+        free(joined);
+        if (last) read();
+      });
       gathered = [];
       gatheredBytes = 0;
     };

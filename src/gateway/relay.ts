@@ -9,6 +9,7 @@ import { encodeResponse, pathOf } from "../oip/codec.ts";
 import { type Envelope, streamErrorIn } from "../oip/envelope.ts";
 import { collect, type Sink } from "../oip/framing.ts";
 import type { ModelInferResponse } from "../oip/messages.ts";
+import { PIECE_BYTES } from "../oip/socket.ts";
 import { Code, type Status } from "../oip/status.ts";
 import { toParameters } from "../oip/tensors.ts";
 import type { Staging } from "./staging.ts";
@@ -16,8 +17,6 @@ import type { Caller } from "./ticket.ts";
 
 /** Below this, sending a request takes no longer than committing it. */
 const MIN_STAGED_BYTES = 32 * 1024;
-/** Bytes go on in pieces of this size while the rest still arrives. */
-const PIECE_BYTES = 256 * 1024;
 
 /** A request's bytes, of which the first `filled` are here. */
 export interface Source {
@@ -123,8 +122,8 @@ export class Relay implements Job {
     const marks = encodeResponse("ModelInfer", this.#marks(turn));
     const sink = this.#source.reply.message(length + marks.length);
     return (piece) => {
-      sink(piece);
       length -= piece.length;
+      sink(piece);
       if (length === 0) sink(marks);
     };
   }

@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 
 const PREFIX_BYTES = 5;
 
-/** Takes a message's bytes piece by piece. An empty message is one empty piece. */
+/** Takes a message's bytes piece by piece, and owns each piece from then on. An empty message is one empty piece. */
 export type Sink = (piece: Uint8Array) => void;
 
 export class Deframer {

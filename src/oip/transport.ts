@@ -13,3 +13,9 @@ export const HTTP2_OPTIONS = {
 export function openWindow(session: http2.Http2Session): void {
   if (!session.destroyed) session.setLocalWindowSize(4 * WINDOW_BYTES);
 }
+
+/** Pieces that queue up behind a slow write would otherwise be copied into one large buffer. */
+export function writeSingly<Stream extends http2.Http2Stream>(stream: Stream): Stream {
+  stream._writev = undefined;
+  return stream;
+}
