@@ -17,6 +17,8 @@ const SECTIONS = [
   "tls",
   "rest",
   "scale",
+  "digest",
+  "profiling",
   "sockets",
   "generation",
   "tflite",

@@ -11,7 +11,7 @@ export function checkCapacity(config: Config, knowledge: Knowledge, untilMs: num
   const trials = new Trials(knowledge, untilMs);
   const trial = trials.run(config);
   if (trial.services.length === 0) return unmeasuredFindings(config, trial);
-  const { fixes, gain } = remedies(config, trial, trials);
+  const { fixes, notes } = remedies(config, trial, trials);
   const troubled = trial.services.filter(({ problems }) => problems.length);
   const slots = trial.slots > 1 ? `${trial.slots} slots` : "one slot";
   const load = `the cameras ask for ${Math.round(trial.loadPercent)} % of ${slots}`;
@@ -19,16 +19,16 @@ export function checkCapacity(config: Config, knowledge: Knowledge, untilMs: num
   return [
     {
       id: "capacity",
-      status: troubled.length || trial.loadPercent > 100 ? "warn" : "ok",
-      message: [trial.loadPercent > 0 ? `${load}; ${summary}` : summary, ...gain ? [gain] : []].join("\n"),
-      fix: fixes.join("; or ") || undefined,
+      status: troubled.length ? "warn" : "ok",
+      message: [trial.loadPercent > 0 ? `${load}; ${summary}` : summary, ...notes].join("\n"),
+      fix: troubled.length ? fixes.join("; or ") || "see each model below" : undefined,
     },
-    ...trial.services.map((service) => serviceFinding(service, trial)),
+    ...trial.services.map((service) => serviceFinding(service, trial, fixes.length > 0)),
     ...unmeasuredFindings(config, trial),
   ];
 }
 
-function serviceFinding(service: Service, trial: Trial): Finding {
+function serviceFinding(service: Service, trial: Trial, helped: boolean): Finding {
   const { model, ratesHz, stalePermille, problems, broken, variants } = service;
   const { period_ms } = model.contract;
   const served = [
@@ -42,11 +42,14 @@ function serviceFinding(service: Service, trial: Trial): Finding {
     ...about,
     status: broken && model.class === "protected" ? "fail" : "warn",
     message: `${problems.join("; ")}\n${served}`,
-    fix: ownFix(service, trial),
+    fix: ownFix(service, trial) ?? `${helped ? "make a change listed above, " : ""}raise its class, or make it faster`,
   };
 }
 
-function ownFix({ model, p99Ms, ratesHz, broken }: Service, { services, marginPercent }: Trial): string {
+function ownFix(
+  { model, p99Ms, ratesHz, broken }: Service,
+  { services, marginPercent, loadPercent }: Trial,
+): string | undefined {
   const { period_ms = 0, max_age_ms = Infinity, deadline_ms = Infinity } = model.contract;
   const safeMs = p99Ms * marginPercent / 100;
   const faster = "give it a faster variant";
@@ -57,12 +60,17 @@ function ownFix({ model, p99Ms, ratesHz, broken }: Service, { services, marginPe
     return `even alone it needs deadline_ms: ${Math.ceil(safeMs)}; set that, or ${faster}`;
   }
   if (!broken) return `set min_rate_hz: ${Math.floor(Math.min(...ratesHz))} if that is enough, or ${faster}`;
-  const blocked = Math.max(...ratesHz) === 0 && services.some((other) => other.model.class === "protected");
-  if (blocked && !isCut(model)) {
+  const blocked = Math.max(...ratesHz) === 0 &&
+    services.some(({ model: other }) =>
+      other.class === "protected" && (loadPercent <= 100 || safeMs > (other.contract.period_ms ?? Infinity))
+    );
+  if (blocked && isCut(model)) {
+    return "its smallest quantum finds no room: make that cheaper, or promise it time with min_runtime";
+  }
+  if (blocked) {
     return `its ${Math.ceil(safeMs)} ms fit no gap between protected frames: let it run in parts (split_batch or ` +
       `cooperative), ${faster}, or promise it time with min_runtime`;
   }
-  return `make one of the changes listed for the load as a whole, raise its class, or ${faster}`;
 }
 
 function isCut({ cooperative, split_batch }: Model): boolean {

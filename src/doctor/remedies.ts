@@ -10,21 +10,22 @@ const LOOSENINGS = [1.5, 2, 3, 5];
 const NOTABLE_GAIN = 1.15;
 
 export interface Remedies {
-  /** Alternatives. Some whenever a contract does not hold or the load is over 100 %. */
+  /** Alternatives, where a contract does not hold. */
   fixes: string[];
-  /** What a lower `min_rate_hz` would gain, where nothing needs fixing. */
-  gain?: string;
+  /** What could be gained, where nothing needs fixing. */
+  notes: string[];
 }
 
 type Contract = Model["contract"];
 
 export function remedies(config: Config, trial: Trial, trials: Trials): Remedies {
-  const gain = thinning(config, trial, trials);
-  if (trial.loadPercent <= 100 && trial.services.every(({ problems }) => problems.length === 0)) {
-    return { fixes: [], gain: gain && `to serve others more often, ${gain}` };
+  const [gain, rates] = [thinning(config, trial, trials), slowing(trial)];
+  if (trial.services.every(({ problems }) => problems.length === 0)) {
+    const notes = [gain && `to serve others more often, ${gain}`, rates && `to skip no frames, ${rates}`];
+    return { fixes: [], notes: notes.filter((note) => note !== undefined) };
   }
-  const fixes = [gain, loosening(config, trial, trials), slowing(trial)].filter((fix) => fix !== undefined);
-  return { fixes: fixes.length ? fixes : ["use faster variants, or run fewer models on this accelerator"] };
+  const fixes = [gain, loosening(config, trial, trials), rates].filter((fix) => fix !== undefined);
+  return { fixes, notes: [] };
 }
 
 function withContracts(config: Config, changes: Map<string, Partial<Contract>>): Config {
@@ -64,7 +65,9 @@ function wantsMore({ model: { contract: { period_ms } }, ratesHz, broken }: Serv
 
 function gainOf(before: Service, after: Service): string | undefined {
   const [from, to] = [before, after].map(({ ratesHz }) => Math.min(...ratesHz));
-  if (to <= from * NOTABLE_GAIN && after.broken >= before.broken) return undefined;
+  if (after.model.class === "protected" || (to <= from * NOTABLE_GAIN && after.broken >= before.broken)) {
+    return undefined;
+  }
   const stale = before.broken && before.stalePermille !== undefined
     ? ` and from ${Math.round(before.stalePermille)} to ${Math.round(after.stalePermille!)} ‰ stale`
     : "";

@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { parseConfig } from "../../src/config/config.ts";
+import { Environment, targetsOf } from "../../src/identity/environment.ts";
 import { isLocal, probeHardware } from "../../src/identity/hardware.ts";
 import { folderWith } from "./support.ts";
 
@@ -76,4 +78,14 @@ Deno.test("only this machine's own addresses are local", () => {
     assert(isLocal(local), local);
   }
   for (const remote of ["203.0.113.9:8001", "127.0.0.1.example:1", "[2001:db8::1]:1"]) assert(!isLocal(remote), remote);
+});
+
+Deno.test("what the probe finds says nothing of a backend on another machine", async () => {
+  const models = "{far: {}, near: {backend_endpoint: '127.0.0.1:1'}}";
+  const config = parseConfig(`{version: 1, backend: {grpc_endpoint: '203.0.113.9:1'}, models: ${models}}`, "vig.yaml");
+  const environment = new Environment(config);
+  await environment.probe(() => Promise.resolve({ "device.name": "Orin" }));
+  assert.deepEqual(targetsOf(config.models).map((target) => environment.facts(target)), [{}, {
+    "device.name": "Orin",
+  }]);
 });

@@ -5,7 +5,7 @@ import { findServe, publishServe } from "../../src/config/lock.ts";
 import { profileOf, readStore, setProfile, storePath, updateStore } from "../../src/config/store.ts";
 import { folderWith } from "../identity/support.ts";
 
-const SERVE = { pid: 1, grpc: "127.0.0.1:1", admin: "127.0.0.1:2", tls: false };
+const SERVE = { pid: 1, grpc: "127.0.0.1:1", admin: "127.0.0.1:2", token: "secret" };
 const PROFILE = { p50_us: 1, p99_us: 2 };
 
 function inAnotherProcess(code: string, ...args: string[]) {
@@ -60,7 +60,8 @@ Deno.test("a serve is found while it holds its lock, through a link too, and exc
   const lock = publishServe(path, SERVE)!;
   assert.equal(publishServe(link, { ...SERVE, pid: 2 }), undefined);
   assert.deepEqual(await findServe(link), SERVE);
-  lock.release();
+  assert.equal(Deno.statSync(join(folder.path, "vig.serve.lock")).mode! & 0o077, 0, "it holds a token");
+  lock[Symbol.dispose]();
   assert.equal(await findServe(path), undefined);
 });
 
@@ -78,5 +79,5 @@ Deno.test("a killed serve leaves no lock that counts", async () => {
   serve.kill("SIGKILL");
   await serve.status;
   assert.equal(await findServe(path), undefined);
-  publishServe(path, SERVE)!.release();
+  publishServe(path, SERVE)![Symbol.dispose]();
 });
