@@ -31,6 +31,8 @@ export function attachOpenAi(gateway: Gateway): void {
       handle: (exchange) => Promise.try(handle, exchange).catch((error) => fail(exchange.response, statusOf(error))),
     });
   };
+  // A server that has restarted has forgotten what it read.
+  gateway.on("server", (server) => servers.delete(server));
   route("GET", "/v1/models", ({ response }) => sendJson(response, { object: "list", data: served(gateway).map(card) }));
   route("GET", /^\/v1\/models\/./, ({ response, url }) => {
     const name = unescape(url.pathname.slice("/v1/models/".length));
@@ -43,7 +45,7 @@ export function attachOpenAi(gateway: Gateway): void {
   }
 }
 
-/** What has been learned about a model's server lasts as long as the gateway. */
+/** What has been learned about a model's server lasts until that server goes away. */
 export function openAiServerOf(gateway: Gateway, model: Model): OpenAiServer {
   const server = gateway.serverOf(model);
   if (!servers.has(server)) servers.set(server, new OpenAiServer(server.address));

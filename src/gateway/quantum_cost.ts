@@ -43,7 +43,9 @@ export async function measureCost(gateway: Gateway, model: Model, options: CostO
   const { variant = model.approved[0], sample, signal } = options;
   const { endpoint } = gateway.serverOf(model);
   const time = (job: Job | undefined, sizes = SIZES): Promise<TimedQuantum[]> => {
-    if (!job?.work || job.work.least) throw new Error(`requests to "${model.name}" cannot be split`);
+    if (!job?.work || job.work.least) {
+      throw new Error(`requests to "${model.name}" cannot be split; take cooperative or split_batch out of its config`);
+    }
     return timeQuanta(gateway, model, variant, job, sizes, signal);
   };
 

@@ -20,8 +20,8 @@ class Batch implements Parts {
   readonly #given: OipRequest;
   readonly #exchange: OipExchange;
   readonly #rows: number;
-  /** Each input's rows that have not run yet. */
-  #waiting: Uint8Array[];
+  /** One for each input. */
+  readonly #cutters: Cutter[];
   #doneRows = 0;
   /** The first part's response stands for all, but for its data and its number of rows. */
   #first: ModelInferResponse | undefined;
@@ -33,8 +33,7 @@ class Batch implements Parts {
     this.#given = given;
     this.#exchange = new OipExchange(given);
     this.#rows = rows;
-    this.#waiting = inputData(given.request);
-    given.request.inputs.forEach((input, index) => checkSize(input, this.#waiting[index]));
+    this.#cutters = inputData(given.request).map((data, index) => cutterOf(given.request.inputs[index], data));
   }
 
   get work(): Work {
@@ -45,13 +44,12 @@ class Batch implements Parts {
     const { request, streaming } = this.#given;
     const left = this.work.units;
     const rows = Math.min(quantum.units, left);
-    const data = request.inputs.map((input, index) => firstRows(input, this.#waiting[index], rows, left));
+    const data = this.#cutters.map((cut) => cut(this.#doneRows, this.#doneRows + rows));
     const [inputs, raw_input_contents] = withData(request.inputs, rows, data, request.raw_input_contents.length > 0);
     let response: ModelInferResponse | undefined;
     await this.#exchange.call("ModelInfer", { inputs, raw_input_contents }, quantum, (part) => response = part);
     if (!response) throw brokenChain(`the backend gave no response for rows from ${this.#doneRows}`);
     if (rows < this.#rows) this.#keep(response, rows);
-    this.#waiting = this.#waiting.map((rest, index) => rest.subarray(data[index].length));
     this.#doneRows += rows;
     if (rows < left) return { units: rows, rest: this.work };
 
@@ -101,11 +99,19 @@ function layoutOf({ name, datatype, shape }: InferTensor): string {
   return `"${name}" ${datatype} [${shape}]`;
 }
 
-/** The first `rows` of the `allRows` that `data` holds. */
-function firstRows({ datatype, shape }: InferTensor, data: Uint8Array, rows: number, allRows: number): Uint8Array {
-  if (datatype !== "BYTES") return data.subarray(0, data.length / allRows * rows);
-  const last = unpackBytes(data)[rows * elementCount(shape.slice(1)) - 1];
-  return data.subarray(0, last.byteOffset + last.length - data.byteOffset);
+/** The data of the rows from `from` up to `to`. */
+type Cutter = (from: number, to: number) => Uint8Array;
+
+function cutterOf(input: InferTensor, data: Uint8Array): Cutter {
+  checkSize(input, data);
+  const [rows, ...rest] = input.shape;
+  const elements = input.datatype === "BYTES" ? unpackBytes(data) : undefined;
+  const startOf = (row: number): number => {
+    if (!elements || row === 0) return data.length / rows * row;
+    const before = elements[row * elementCount(rest) - 1];
+    return before.byteOffset + before.length - data.byteOffset;
+  };
+  return (from, to) => data.subarray(startOf(from), startOf(to));
 }
 
 /** Keeps the form that the data came in, since some servers answer in the form that they were asked in. */

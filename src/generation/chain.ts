@@ -10,7 +10,7 @@ export interface Quantum extends Pick<Turn, "backendModel" | "units" | "marks"> 
 }
 
 export interface Progress {
-  /** The work done, in tokens or rows. */
+  /** The work done, in tokens or rows. 0 where that is not known, so that the core learns no cost from it. */
   units: number;
   /** Absent once the client has its whole answer. */
   rest?: Work;

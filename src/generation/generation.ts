@@ -67,7 +67,7 @@ export const stopStrings: z.ZodType<string[]> = z.preprocess(
 );
 
 /** Text reaches the client when a quantum ends, so one that streams gets short quanta even on an idle accelerator. */
-const MAX_STREAMED_TOKENS = 8;
+export const MAX_STREAMED_TOKENS = 8;
 
 /** Stands in until a server has counted a text's tokens. */
 export function guessTokens(text: string): number {

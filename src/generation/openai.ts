@@ -33,6 +33,9 @@ export interface OpenAiReply {
 /** In llama.cpp's order of precedence. */
 const LIMIT_KEYS = ["n_predict", "max_completion_tokens", "max_tokens"];
 
+/** No real text averages more. It spares reading millions of ids only to refuse them. */
+const MAX_TOKEN_CHARS = 64;
+
 /** llama.cpp's word for a fresh seed with each request. */
 const RANDOM_SEEDS: unknown[] = [-1, 2 ** 32 - 1];
 
@@ -87,12 +90,8 @@ export async function openAiJob(given: OpenAiRequest): Promise<Job> {
   if (llama && body && keepsMeaning(given, body, llama)) return new Chain(await inQuanta(given, body, llama, limit));
 
   const caps = limit < asked ? ["max_tokens", ...LIMIT_KEYS.filter((key) => key in stated)] : [];
-  return new Chain(
-    new WholeCompletion({ ...given, body: { ...given.body, ...Object.fromEntries(caps.map((key) => [key, limit])) } }, {
-      tokens: Math.min(limit, llama?.default_generation_settings.n_ctx ?? limit),
-      showsIdle: llama?.endpoint_slots === true,
-    }),
-  );
+  const capped = { ...given.body, ...Object.fromEntries(caps.map((key) => [key, limit])) };
+  return new Chain(new WholeCompletion({ ...given, body: capped }, limit, llama));
 }
 
 function tokenLimit(settings: Record<string, unknown>): number | undefined {
@@ -122,8 +121,8 @@ async function inQuanta(
   limit: number,
 ): Promise<Parts> {
   const { server, backendModel: model, headers } = given;
-  const prompt = await promptTokens(given, body);
   const { n_ctx } = llama.default_generation_settings;
+  const prompt = await promptTokens(given, body, n_ctx);
   if (prompt.length === 0) throw invalid("the prompt is empty");
   if (prompt.length >= n_ctx) throw invalid(`the prompt's ${prompt.length} tokens exceed the context size of ${n_ctx}`);
   const sampling = Object.fromEntries(Object.entries(body).filter(([key]) => SAMPLING_KEYS.includes(key)));
@@ -132,12 +131,15 @@ async function inQuanta(
   return new Generation(source, sinkFor(given, body), { maxTokens, stop: body.stop });
 }
 
-async function promptTokens(given: OpenAiRequest, body: SplittableBody): Promise<number[]> {
+async function promptTokens(given: OpenAiRequest, body: SplittableBody, contextTokens: number): Promise<number[]> {
   const { server, backendModel: model, path, headers } = given;
   const { prompt } = path === "/v1/completions"
     ? body
     : await server.json("/apply-template", { ...given.body, model }, z.object({ prompt: z.string() }), { headers });
   if (typeof prompt !== "string") return prompt!;
+  if (prompt.length > contextTokens * MAX_TOKEN_CHARS) {
+    throw invalid(`the prompt's ${prompt.length} characters exceed the context size of ${contextTokens} tokens`);
+  }
   const schema = z.object({ tokens: z.array(z.int()) });
   return (await server.json("/tokenize", { model, content: prompt, add_special: true }, schema, { headers })).tokens;
 }

@@ -5,7 +5,7 @@ import type { Status } from "../oip/status.ts";
 import { brokenChain, LostCall, type Parts, type Progress, type Quantum } from "./chain.ts";
 import { guessTokens, wholeWork } from "./generation.ts";
 import type { OpenAiRequest } from "./openai.ts";
-import { HttpError } from "./openai_server.ts";
+import { HttpError, type LlamaProperties } from "./openai_server.ts";
 
 interface Message {
   choices?: { finish_reason?: string | null }[];
@@ -16,14 +16,15 @@ interface Message {
 export class WholeCompletion implements Parts {
   readonly work: Work | undefined;
   readonly #given: OpenAiRequest;
-  readonly #showsIdle: boolean;
+  readonly #llama: LlamaProperties | undefined;
   #tokens = 0;
   #finished = false;
 
-  /** `tokens` is the most that it may generate. With `showsIdle`, the server can be asked whether it still works. */
-  constructor(given: OpenAiRequest, { tokens, showsIdle }: { tokens: number; showsIdle: boolean }) {
+  /** `limit` is the most tokens that it may generate. */
+  constructor(given: OpenAiRequest, limit: number, llama: LlamaProperties | undefined) {
     this.#given = given;
-    this.#showsIdle = showsIdle;
+    this.#llama = llama;
+    const tokens = Math.min(limit, llama?.default_generation_settings.n_ctx ?? limit);
     // An image's bytes say nothing of its tokens.
     const prompt = JSON.stringify(given.body, (key, value: unknown) => key === "image_url" ? undefined : value);
     this.work = given.model.cooperative && wholeWork(tokens, guessTokens(prompt));
@@ -32,7 +33,7 @@ export class WholeCompletion implements Parts {
   async next(quantum: Quantum): Promise<Progress> {
     const { server, path, body, headers, reply, backendModel: model } = this.#given;
     // Hanging up ends a generation that nobody wants, but only a server that shows its slots can prove that.
-    const signal = this.#showsIdle ? AbortSignal.any([quantum.signal, reply.closed]) : quantum.signal;
+    const signal = this.#llama?.endpoint_slots ? AbortSignal.any([quantum.signal, reply.closed]) : quantum.signal;
     const options = { headers, signal: quantum.signal };
     server.cached = [];
     try {
@@ -44,7 +45,8 @@ export class WholeCompletion implements Parts {
       throw error instanceof LostCall ? new LostCall(error.status, () => server.idle(options)) : error;
     }
     reply.close();
-    return { units: this.#tokens };
+    // Its prompt was only guessed at, which must not spoil the cost that quanta have taught.
+    return { units: this.#llama ? 0 : this.#tokens };
   }
 
   fail(status: Status): void {

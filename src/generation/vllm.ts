@@ -152,10 +152,7 @@ class Whole implements Parts {
     await exchange.call("ModelStreamInfer", changes, quantum, (response) => {
       if (!streaming && response.outputs.length === 0) return;
       if (responses++ > 0 && !streaming) throw brokenChain("the model gave several responses; call it on a stream");
-      const values = outputValues(response);
-      units += Number(
-        values.num_output_tokens ?? guessTokens(String(values.text_output ?? "").slice(echoOf(inputs).length)),
-      );
+      units += Number(outputValues(response).num_output_tokens ?? 0);
       exchange.send(response, quantum);
     });
     if (responses === 0 && !streaming) throw brokenChain("the model gave no response");

@@ -15,6 +15,8 @@ export interface GenerateOptions {
   prompt?: string;
   /** Exactly this many are generated, context permitting. */
   tokens: number;
+  /** Over gRPC only: asks for the text in deltas. */
+  stream?: boolean;
   signal?: AbortSignal;
 }
 
@@ -39,7 +41,7 @@ export class GenerationClient {
   }
 
   /** Throws a `StatusError`. */
-  async generate({ model, prompt = PROMPT, tokens, signal }: GenerateOptions): Promise<Generated> {
+  async generate({ model, prompt = PROMPT, tokens, stream, signal }: GenerateOptions): Promise<Generated> {
     const sampling = { max_tokens: tokens, ...FULL_LENGTH };
     signal ??= new AbortController().signal;
     if (this.#server instanceof OpenAiServer) {
@@ -49,7 +51,10 @@ export class GenerationClient {
     }
 
     const rpc = "ModelStreamInfer";
-    const request = encodeRequest(rpc, generationRequest(model, prompt, sampling, { return_num_output_tokens: true }));
+    const request = encodeRequest(
+      rpc,
+      generationRequest(model, prompt, sampling, { stream, return_num_output_tokens: true }),
+    );
     const messages: Uint8Array[] = [];
     const { promise, resolve: close } = Promise.withResolvers<Status>();
     const call = this.#server.start(pathOf(rpc), request, {}, {
