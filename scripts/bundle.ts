@@ -8,8 +8,14 @@ interface Rewrite {
   to: string;
 }
 
-/** Deno sets up each `node:` module on its first import, which is most of a short command's time. These defer that. */
+/** Deno sets up each `node:` module on its first import, which is most of a short command's time. Two of these defer it. */
 const REWRITES: Rewrite[] = [
+  {
+    // The bundler turns CommonJS packages into modules, but leaves these names undefined.
+    name: "__filename",
+    from: /\b__(filename|dirname)\b/g,
+    to: "import.meta.$1",
+  },
   {
     // Everything but the built-in modules is in the bundle, so `require` needs no module loader.
     name: "the bundler's require",
