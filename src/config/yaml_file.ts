@@ -31,6 +31,7 @@ export function parseYaml<T>(
   schema: z.ZodType<T>,
   rules: (value: T) => Iterable<Problem> = () => [],
 ): T {
+  text = text.replace(/\r\n?/g, "\n");
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
   const failure = (found: [offset: number, message: string][]): ConfigError =>
@@ -49,6 +50,8 @@ export function parseYaml<T>(
 
   // Syntax errors after the first are mostly its echoes.
   const [error] = document.errors;
+  const oddSpace = error ? text.search(/(?<=^ *|:)[^\S\t\n ]/m) : -1;
+  if (oddSpace >= 0) throw failure([[oddSpace, "this is a no-break or other special space; YAML needs a plain one"]]);
   if (error) throw failure([[error.pos[0], syntaxMessage(error, text)]]);
   if (document.contents === null) throw failure([[0, "the file is empty"]]);
   let value: unknown;
@@ -109,7 +112,8 @@ function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
     : JSON.stringify(input);
   if (issue.code === "invalid_value") {
     if (issue.values.length === 1) return `expected ${String(issue.values[0])}, found ${found}`;
-    return `unknown value ${found}${suggestion(String(input), issue.values.map(String))}`;
+    if (typeof input !== "string") return `expected one of ${issue.values.join(", ")}, found ${found}`;
+    return `unknown value ${found}${suggestion(input, issue.values.map(String))}`;
   }
   if (issue.code === "invalid_type") {
     const numeric = issue.expected === "number" && typeof input === "string" && /^\d/.test(input);

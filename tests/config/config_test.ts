@@ -40,7 +40,13 @@ Deno.test("CRLF, a byte-order mark and other quoting read like the clean file", 
   await using file = await writeConfig(LEAST);
   const clean = await loadConfig(file.path);
   for (
-    const text of [LEAST.replaceAll("\n", "\r\n"), `\uFEFF${LEAST}`, LEAST.replaceAll('"', "'"), `---\n${LEAST.trim()}`]
+    const text of [
+      LEAST.replaceAll("\n", "\r\n"),
+      LEAST.replaceAll("\n", "\r"),
+      `\uFEFF${LEAST}`,
+      LEAST.replaceAll('"', "'"),
+      `---\n${LEAST.trim()}`,
+    ]
   ) {
     await file.write(text);
     assert.deepEqual(await loadConfig(file.path), clean);
@@ -69,6 +75,13 @@ const MISTAKES: [string, string | RegExp, string, RegExp][] = [
   ],
   ["a unit on a number", "33.3", "33ms", /^vig.yaml:7:17: .*expected a number, found "33ms"; write a bare number/],
   ["a tab", "    class", "\tclass", /^vig.yaml:5:1: a tab is used to indent/],
+  ["a no-break space", "version: ", "version:\u00a0", /^vig.yaml:1:9: this is a no-break/],
+  [
+    "an empty value",
+    "protected",
+    "",
+    /^vig.yaml:5:5: .*expected one of protected, high, normal, best_effort, found nothing/,
+  ],
   ["a duplicate key", "    queue", "    class: high\n    queue", /^vig.yaml:6:5: duplicate key "class"$/],
   ["an empty file", /.*/s, "# nothing\n", /^vig.yaml:1:1: the file is empty$/],
   ["a later format", "version: 1", "version: 2", /^vig.yaml:1:1: version: expected 1, found 2$/],
