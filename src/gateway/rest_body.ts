@@ -9,11 +9,14 @@ import { invalid, MAX_MESSAGE_BYTES, messageOf, refusal, StatusError } from "../
 import type { Budget, Release } from "./budget.ts";
 import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
+const ENCODINGS = ["identity", "gzip", "deflate"];
+
 /** Reads a request's body from the front. Every method throws a `StatusError`. */
 export class RequestBody implements Disposable {
   /** Known in advance only where the body is neither compressed nor chunked. */
   readonly length: number | undefined;
   readonly #request: http.IncomingMessage;
+  readonly #encoding: string;
   readonly #inflater: zlib.Unzip | undefined;
   readonly #chunks: AsyncIterator<Uint8Array>;
   readonly #reserve: (bytes: number) => void;
@@ -22,10 +25,10 @@ export class RequestBody implements Disposable {
 
   constructor(request: http.IncomingMessage, budget: Budget, model?: Model) {
     const { "content-encoding": encoding = "identity", "content-length": length } = request.headers;
-    if (!/^(identity|gzip|deflate)$/i.test(encoding)) throw invalid("Content-Encoding must be gzip or deflate");
     this.#request = request;
     this.#reserve = (bytes) => this.#releases.push(budget.reserve(bytes, model));
-    if (/^identity$/i.test(encoding)) this.length = length === undefined ? undefined : Number(length);
+    this.#encoding = encoding.toLowerCase();
+    if (this.#encoding === "identity") this.length = length === undefined ? undefined : Number(length);
     else {
       const inflater = this.#inflater = request.pipe(zlib.createUnzip({ chunkSize: 128 * 1024 }));
       request.once("error", (error) => inflater.destroy(error));
@@ -70,6 +73,7 @@ export class RequestBody implements Disposable {
 
   async hasMore(): Promise<boolean> {
     if (this.#rest.length > 0) return true;
+    if (!ENCODINGS.includes(this.#encoding)) throw invalid("Content-Encoding must be gzip or deflate");
     const next = await this.#chunks.next().catch((cause: unknown) => {
       throw invalid(`the body cannot be read: ${messageOf(cause)}`);
     });
