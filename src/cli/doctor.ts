@@ -11,7 +11,7 @@ interface Flags extends DoctorOptions {
 
 export const doctor: Command = withDeclarations(
   new Command("doctor")
-    .description("Check the config, the backend, the profiles, the variants and the capacity; changes nothing")
+    .description("check the config, the backend, the profiles, the variants and the capacity; changes nothing")
     .addOption(configFlag())
     .option("--offline", "read files only: ask no server and no hardware")
     .addOption(jsonFlag()),

@@ -12,7 +12,7 @@ interface Flags {
 }
 
 export const init: Command = new Command("init")
-  .description("Write a first config from what the backend serves")
+  .description("write a first config from what the backend serves")
   .requiredOption("--endpoint <host:port>", "the inference server's gRPC address", address)
   .option("-o, --output <file>", "the config to write, which must not exist; - prints it", "vig.yaml")
   .option("--model <name...>", "these models, instead of all that the server lists")
@@ -34,4 +34,5 @@ export const init: Command = new Command("init")
     if (models.length === 0) console.log("The server lists none: name them in the file, or with --model.");
     console.log(`Give each camera's model its contract there, then run:`);
     console.log(["profile", "doctor", "serve"].map((subcommand) => `  ${next(subcommand)}`).join("\n"));
+    console.log(`Unsure of the rates? ${next("serve")} --observe passes everything through and proposes contracts.`);
   });

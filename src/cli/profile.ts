@@ -4,6 +4,8 @@ import { configFlag, jsonFlag, wholeNumber } from "./flags.ts";
 import { printJson } from "./output.ts";
 import { inputFlag, shapeFlag, withDeclarations } from "./profile_flags.ts";
 
+const LOWEST_PRIORITY = 19;
+
 interface Flags extends ProfileOptions {
   config: string;
   json?: boolean;
@@ -11,7 +13,7 @@ interface Flags extends ProfileOptions {
 
 export const profile: Command = measuring(
   new Command("profile")
-    .description("Measure runtimes and token costs into the profile store; safe while serve runs")
+    .description("measure runtimes and token costs into the profile store; safe while serve runs")
     .option("--model <name...>", "only these models"),
 );
 
@@ -26,6 +28,9 @@ export function measuring(command: Command, fixed: ProfileOptions = {}): Command
     .addOption(jsonFlag());
   return withDeclarations(command).action(async ({ config, json, ...flags }: Flags) => {
     const { loadConfig } = await import("../config/config.ts");
+    const { findServe } = await import("../config/lock.ts");
+    // Beside a running serve the timing is done there, and this process should only use what the robot leaves.
+    if (await findServe(config)) (await import("node:os")).setPriority(LOWEST_PRIORITY);
     const { runProfile } = await import("../measure/profile.ts");
     const { printReport, showProgress } = await import("./profile_report.ts");
     const options = { ...flags, ...fixed, progress: showProgress };

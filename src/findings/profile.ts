@@ -24,11 +24,17 @@ export function marginPercent({ backend }: Config, verdict: Verdict): number {
 export function profileFindings(evidence: Evidence, target: Target, use?: Facts): Finding[] {
   const { model, variant } = target;
   const subject = { model: model.name, variant: variant.id };
-  const refresh = commandFor(evidence.environment.config, "profile", "--model", model.name);
+  const { config } = evidence.environment;
+  const unprofiled = Object.keys(evidence.store.models).length === 0;
+  const refresh = commandFor(config, "profile", "--model", model.name);
   const { conditions } = evidence.assess(target, use);
   const problem = evidence.environment.artifactProblem(target);
   return [
-    { id: "profile", ...subject, ...verdictWording(evidence, target, refresh) },
+    {
+      id: "profile",
+      ...subject,
+      ...verdictWording(evidence, target, unprofiled ? commandFor(config, "profile") : refresh),
+    },
     {
       id: "profile_conditions",
       ...subject,
@@ -39,7 +45,7 @@ export function profileFindings(evidence: Evidence, target: Target, use?: Facts)
             conditions.map(differenceText).join("\n")
           }`,
           fix: conditions.some(({ field }) => field === "validity.max_concurrent_models")
-            ? commandFor(evidence.environment.config, "calibrate")
+            ? commandFor(config, "calibrate")
             : refresh,
         }
         : { status: "ok", message: "no known difference from the conditions it was measured in" },

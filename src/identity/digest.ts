@@ -18,18 +18,19 @@ export interface Listing {
 }
 
 export interface DigestOptions {
-  /** One piece at a time, which leaves the other cores to whatever else runs. */
+  /** One piece at a time and no blocking read, which leaves the event loop and the other cores to whatever else runs. */
   gently?: boolean;
   signal?: AbortSignal;
 }
 
 /**
  * WebCrypto does not stream, so files are hashed in pieces and the digest covers the pieces' digests. It also copies
- * its input on the event loop, which for this size takes a fraction of a millisecond. The size is part of the format.
+ * its input on the event loop; copies of this size are quick and reuse memory, where larger ones fault in new pages.
+ * The size is part of the format.
  */
-const PIECE_BYTES = 2 ** 20;
-/** Enough pieces in flight to keep the disk and two cores busy. */
-const FAST_LANES = 4;
+const PIECE_BYTES = 256 * 1024;
+/** Enough pieces in flight to keep several cores busy. */
+const FAST_LANES = 8;
 const MAX_FILES = 200_000;
 
 /** Lists the numeric version folders or, where there are none, everything but `config.pbtxt`. Follows links. */
@@ -88,7 +89,7 @@ export async function digestArtifact(
     for (const { name, file, start, length } of pieces) {
       signal?.throwIfAborted();
       const piece = buffer.subarray(0, length);
-      await readAt(join(folder, name), start, piece);
+      await readAt(join(folder, name), start, piece, gently);
       digests[file][start / PIECE_BYTES] = await sha256(piece);
     }
   };
@@ -102,11 +103,11 @@ export async function digestArtifact(
   };
 }
 
-async function readAt(path: string, start: number, into: Uint8Array): Promise<void> {
-  using file = await Deno.open(path);
+async function readAt(path: string, start: number, into: Uint8Array, gently: boolean): Promise<void> {
+  using file = gently ? await Deno.open(path) : Deno.openSync(path);
   file.seekSync(start, Deno.SeekMode.Start);
   for (let filled = 0; filled < into.length;) {
-    const read = await file.read(into.subarray(filled));
+    const read = gently ? await file.read(into.subarray(filled)) : file.readSync(into.subarray(filled));
     if (read === null) throw new Error(`${path} shrank while it was read`);
     filled += read;
   }

@@ -52,7 +52,7 @@ Deno.test("a link that leads nowhere is an error, not a smaller model", async ()
 });
 
 Deno.test("one byte counts in any piece of a large file, at any number of lanes", async () => {
-  const size = 2.5 * 2 ** 20;
+  const size = 2.6 * 2 ** 20 | 0;
   const marked = (at: number) => ({ "1/m": new Uint8Array(size).fill(1, at, at + 1) });
   const digests = await Promise.all([0, 2 ** 20 - 1, 2 ** 20, size - 1].map((at) => digestOf(marked(at))));
   assert.equal(new Set(digests).size, 4);
