@@ -11,7 +11,7 @@ const LATEST = { class: "protected", queue: { policy: "latest" } };
 Deno.test("Field cases on the real Triton", async (t) => {
   await using triton = await startTritonWith(["echo", "scale", "total", "chain"]);
   type Vig = Awaited<ReturnType<typeof governed>>;
-  const step = (sentence: string, models: object, beside = (_vig: Vig): unknown => {}) =>
+  const step = (sentence: string, models: object, beside = (_vig: Vig): unknown => undefined) =>
     t.step(sentence, async () => {
       await using vig = await governed(triton.grpc, { echo: {}, scale: {}, ...models }, { pipelining_depth: 0 });
       const name = sentence.split(":")[0].toLowerCase().replace(" ", "_");
