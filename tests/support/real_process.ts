@@ -7,9 +7,20 @@ const STOP_LIMIT_MS = 5_000;
 const POLL_MS = 50;
 const LOG_LIMIT_CHARS = 1 << 20;
 
+/** Below the ports that the kernel hands out by itself, so that no socket takes one before its server has started. */
+const PORTS = { first: 12_000, count: 20_000 };
+let portsTaken = Math.floor(Math.random() * PORTS.count);
+
 export function freePort(): number {
-  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
-  return listener.addr.port;
+  for (;;) {
+    const port = PORTS.first + portsTaken++ % PORTS.count;
+    try {
+      Deno.listen({ hostname: "127.0.0.1", port }).close();
+      return port;
+    } catch (error) {
+      if (!(error instanceof Deno.errors.AddrInUse)) throw error;
+    }
+  }
 }
 
 export interface Launch {
@@ -21,6 +32,8 @@ export interface Launch {
   readyUrl?: string;
   /** For a server without HTTP: what it prints once it can be used. */
   readyText?: string;
+  /** Keeps the server on one core, so that its models compete as they would for one accelerator. */
+  oneCore?: boolean;
   /** Runs after the last stop. */
   cleanUp?: () => Promise<unknown>;
 }
@@ -63,8 +76,9 @@ export class RealServer implements AsyncDisposable {
   /** Kills the server if it runs, starts it on the same ports, and waits until it is ready. */
   async restart(): Promise<void> {
     await this.kill();
-    const { program, args, env, cwd, readyUrl, readyText } = this.#launch;
-    const child = new Deno.Command(program, { args, env, cwd, stdin: "null", stdout: "piped", stderr: "piped" })
+    const { program, args, env, cwd, readyUrl, readyText, oneCore } = this.#launch;
+    const [first, ...rest] = [...oneCore ? ["taskset", "--cpu-list", lastAllowedCore()] : [], program, ...args];
+    const child = new Deno.Command(first, { args: rest, env, cwd, stdin: "null", stdout: "piped", stderr: "piped" })
       .spawn();
     [this.#child, this.log] = [child, ""];
     child.status.then(() => this.#child = undefined);
@@ -98,6 +112,10 @@ export class RealServer implements AsyncDisposable {
       this.log = (this.log + text).slice(-LOG_LIMIT_CHARS);
     }
   }
+}
+
+function lastAllowedCore(): string {
+  return /^Cpus_allowed_list:.*?(\d+)$/m.exec(Deno.readTextFileSync("/proc/self/status"))![1];
 }
 
 async function answers(url: string, signal: AbortSignal): Promise<boolean> {

@@ -9,13 +9,14 @@ export interface TfliteOptions {
   /** Default: `--cpu`. */
   flags?: string[];
   library?: string;
+  oneCore?: boolean;
   env?: Record<string, string>;
 }
 
 /** `vig` is the command that runs it. */
 export async function startTflite(
   [program, ...first]: string[],
-  { models = { hand_full: "full", hand_lite: "lite" }, flags = ["--cpu"], library, env }: TfliteOptions = {},
+  { models = { hand_full: "full", hand_lite: "lite" }, flags = ["--cpu"], library, ...launch }: TfliteOptions = {},
 ): Promise<RealServer & { grpc: string; repository: string }> {
   const folder = temporaryFolder();
   await writeHandRepository(folder.path, models);
@@ -24,7 +25,7 @@ export async function startTflite(
   return await RealServer.start({
     program,
     args: [...first, "backend", "tflite", ...source, "--listen", grpc, ...flags],
-    env,
+    ...launch,
     readyText: "listening on",
     cleanUp: async () => await folder[Symbol.asyncDispose](),
   }, { grpc, repository: folder.path });

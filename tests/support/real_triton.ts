@@ -22,6 +22,7 @@ export interface TritonOptions {
   modelFolders?: string[];
   /** Further flags for `tritonserver`. */
   args?: string[];
+  oneCore?: boolean;
 }
 
 /** `grpc` and `http` are `HOST:PORT`. */
@@ -65,7 +66,11 @@ export async function startTriton(options: TritonOptions = {}): Promise<Triton> 
   };
   const [grpc, http] = [grpcPort, httpPort].map((port) => `127.0.0.1:${port}`);
   const readyUrl = `http://${http}/v2/health/ready`;
-  return await RealServer.start({ program, args, env, readyUrl, cleanUp }, { grpc, http, repository });
+  return await RealServer.start({ program, args, env, readyUrl, cleanUp, oneCore: options.oneCore }, {
+    grpc,
+    http,
+    repository,
+  });
 }
 
 async function writeRepository({ models, modelFolders }: TritonOptions): Promise<string> {
