@@ -40,6 +40,9 @@ export function needsAdmin(rpc: string): boolean {
   return /^(RepositoryModel(Load|Unload)|TraceSetting|LogSettings)$/.test(rpc);
 }
 
+/** `ServerReady` and `ModelReady` answer in the same form. */
+const NOT_READY: Answer = answer("ServerReady", { ready: false });
+
 export const FORBIDDEN: Status = refusal("forbidden", "this call needs a token from admin_token_file");
 
 /** `rpc` is the bare name of a call of the inference service, or `Check`. Never rejects. */
@@ -75,8 +78,12 @@ function answer<R extends Rpc>(rpc: R, response: ResponseOf<R>): Answer {
 }
 
 async function serverReady(control: Control): Promise<Answer> {
-  const { draining, backend } = control.gateway;
-  return draining || !backend.up ? answer("ServerReady", { ready: false }) : await pass(control);
+  return control.gateway.draining ? NOT_READY : readiness(await pass(control));
+}
+
+/** A server that cannot be reached is not ready, which a client that polls can deal with better than an error. */
+function readiness(answered: Answer): Answer {
+  return answered.status.reason === "backend_unavailable" ? NOT_READY : answered;
 }
 
 async function health(control: Control): Promise<Answer> {
@@ -90,8 +97,8 @@ async function modelReady(control: Control): Promise<Answer> {
   const { gateway } = control;
   const model = gateway.catalog.find(read("ModelReady", control).name)?.model;
   const server = model ? gateway.serverOf(model) : gateway.backend;
-  if (!server.up || (model && gateway.failures.isFailing(model.name))) return answer("ModelReady", { ready: false });
-  return server.endpoint ? await aboutModel(control) : answer("ModelReady", { ready: true });
+  if (!server.up || (model && gateway.failures.isFailing(model.name))) return NOT_READY;
+  return server.endpoint ? readiness(await aboutModel(control)) : answer("ModelReady", { ready: true });
 }
 
 /** Asks about a logical model's first approved variant. `rename` gives the bytes that put the asked name back. */
@@ -124,8 +131,7 @@ async function changeRepository(control: Control): Promise<Answer> {
 
 /** Any server may be sent a request on the region. The main backend's answer is the client's. */
 async function onEveryServer(control: Control): Promise<Answer> {
-  const { backend, servers } = control.gateway;
-  const [answered] = await Promise.all([...new Set([backend, ...servers])].map((server) => pass(control, server)));
+  const [answered] = await Promise.all(control.gateway.servers.map((server) => pass(control, server)));
   return answered;
 }
 

@@ -59,8 +59,6 @@ export class Gateway extends EventEmitter<GatewayEvents> {
   readonly catalog: Catalog;
   readonly governor: Governor;
   readonly findings: FindingLog;
-  /** By the core's endpoint index. */
-  readonly servers: Server[] = [];
   readonly budget: Budget;
   readonly slabs: Slabs = new Slabs();
   readonly staging: Staging = new Staging();
@@ -69,6 +67,8 @@ export class Gateway extends EventEmitter<GatewayEvents> {
   /** The first that matches answers. */
   readonly routes: { http: Route[]; admin: Route[] } = { http: [], admin: [] };
   draining = false;
+  /** By the core's endpoint index. One that a reload has dropped stays, since requests may still wait for it. */
+  readonly #servers: Server[] = [];
   #knowledge: Knowledge = {};
   readonly #closers: (() => unknown)[] = [];
 
@@ -84,13 +84,18 @@ export class Gateway extends EventEmitter<GatewayEvents> {
       if (finding) this.report(finding);
     });
     this.governor.on("step", (_event, _nowMs, actions) => {
-      for (const action of actions) if (action.type === "quarantine") this.servers[action.endpoint].suspect();
+      for (const action of actions) if (action.type === "quarantine") this.#servers[action.endpoint].suspect();
     });
   }
 
   /** The server at `backend.grpc_endpoint`. */
   get backend(): Server {
     return this.#serverAt(this.config.backend.grpc_endpoint);
+  }
+
+  /** Those that the config names, `backend` first. */
+  get servers(): Server[] {
+    return [...new Set([this.backend, ...this.config.models.map((model) => this.serverOf(model))])];
   }
 
   serverOf(model: Model): Server {
@@ -118,10 +123,16 @@ export class Gateway extends EventEmitter<GatewayEvents> {
 
   /** Requests that were admitted before run as they were admitted. */
   reconfigure(config: Config): void {
+    const before = this.servers;
     this.config = config;
     this.budget.limitBytes = config.backend.max_inflight_mib * 2 ** 20;
     this.catalog.configure(config);
     this.governor.configure(this.#spec());
+    for (const server of before) {
+      if (!this.servers.includes(server)) {
+        this.#reportServer(server, { status: "ok", message: "it has left the config" });
+      }
+    }
     this.emit("config", config);
   }
 
@@ -133,20 +144,18 @@ export class Gateway extends EventEmitter<GatewayEvents> {
   async close(): Promise<void> {
     this.governor.close();
     for (const closer of this.#closers.splice(0)) await closer();
-    for (const server of this.servers) server.close();
+    for (const server of this.#servers) server.close();
   }
 
   #spec(): CoreSpec {
     const { models } = this.catalog;
-    for (const address of [this.config.backend.grpc_endpoint, ...models.map((model) => model.endpoint)]) {
-      this.#serverAt(address);
-    }
-    const spec = coreSpec({ ...this.config, models }, this.#knowledge, this.servers.map((server) => server.address));
+    const addresses = [...new Set([...this.#servers, ...this.servers])].map((server) => server.address);
+    const spec = coreSpec({ ...this.config, models }, this.#knowledge, addresses);
     return { ...spec, observe: this.options.observe ?? false };
   }
 
   #serverAt(address: string): Server {
-    const known = this.servers.find((server) => server.address === address);
+    const known = this.#servers.find((server) => server.address === address);
     if (known) return known;
     const server = new Server(address, {
       prepare: async (server) => {
@@ -158,17 +167,17 @@ export class Gateway extends EventEmitter<GatewayEvents> {
       },
       changed: (server, why) => this.#serverChanged(server, why),
     });
-    this.servers.push(server);
+    this.#servers.push(server);
     return server;
   }
 
   #serverChanged(server: Server, why: string): void {
     const { address, up = false } = server;
-    this.governor.handle({ type: "endpoint", endpoint: this.servers.indexOf(server), up });
-    const about = { id: "backend", model: server === this.backend ? undefined : address };
-    this.report(
-      up ? { ...about, status: "ok", message: `${address} answers` } : {
-        ...about,
+    this.governor.setEndpoint(this.#servers.indexOf(server), up);
+    if (!this.servers.includes(server)) return;
+    this.#reportServer(
+      server,
+      up ? { status: "ok", message: `${address} answers` } : {
         status: "fail",
         message: `waiting for the backend at ${address}: ${why}`,
         fix: "start the server or correct its address; vig serves as soon as it answers",
@@ -176,5 +185,9 @@ export class Gateway extends EventEmitter<GatewayEvents> {
     );
     this.emit("server", server);
     if (up) this.emit("models", server);
+  }
+
+  #reportServer(server: Server, finding: Omit<Finding, "id">): void {
+    this.report({ id: "backend", model: server === this.backend ? undefined : server.address, ...finding });
   }
 }

@@ -61,7 +61,8 @@ interface Request {
   answered: boolean;
   /** Set while the backend may be working on it. */
   turn?: Turn & { startMs: number };
-  quarantined?: boolean;
+  /** The endpoint, while the call hangs there. */
+  quarantinedOn?: number;
   giveUp?: ReturnType<typeof setTimeout>;
   ran?: Pick<Outcome, "variant" | "startMs" | "captureMs" | "expiresMs">;
 }
@@ -115,6 +116,15 @@ export class Governor extends EventEmitter<GovernorEvents> {
   configure(spec: CoreSpec): void {
     this.#spec = spec;
     this.handle({ type: "configure", spec });
+  }
+
+  /** A hung call to a server that is down will not be answered, so its client need not wait for the timeout. */
+  setEndpoint(endpoint: number, up: boolean): void {
+    this.handle({ type: "endpoint", endpoint, up });
+    for (const request of this.#requests.values()) {
+      if (up || request.quarantinedOn !== endpoint) continue;
+      this.#withdraw(request, refusal("backend_unavailable", DETAILS.backend_unavailable), true);
+    }
   }
 
   /** Whether `submit` would refuse the request as stale at once. */
@@ -192,7 +202,7 @@ export class Governor extends EventEmitter<GovernorEvents> {
       else if (action.type === "refuse") {
         this.#answer(request, refusal(action.reason, `${DETAILS[action.reason]}; vig explain ${action.id}`), true);
       } else if (action.type === "quarantine") {
-        request.quarantined = true;
+        request.quarantinedOn = action.endpoint;
         this.#settle(request);
       }
     } catch (error) {
@@ -229,7 +239,7 @@ export class Governor extends EventEmitter<GovernorEvents> {
         const endMs = performance.now();
         const ok = status.code === Code.OK;
         const rest = ok && !request.answered ? progress?.rest : undefined;
-        request.turn = request.quarantined = undefined;
+        request.turn = request.quarantinedOn = undefined;
         this.handle({ type: "done", id, ok, units: progress?.units, rest });
         this.emit("turn", { id, ticket, variant, startMs, endMs, status, units: progress?.units });
         if (request.answered) this.#settle(request);
@@ -259,7 +269,7 @@ export class Governor extends EventEmitter<GovernorEvents> {
     if (!request.answered) return;
     if (!request.turn) return this.#forget(request);
     // Nobody waits for a hung call and it holds no slot, but its end would still tell that the model works again.
-    if (request.quarantined) {
+    if (request.quarantinedOn !== undefined) {
       const giveUp = (): void => request.turn?.ended(refusal("backend_timeout", DETAILS.backend_timeout));
       request.giveUp ??= setTimeout(giveUp, this.#spec.inferenceTimeoutMs);
     }

@@ -7,6 +7,8 @@ const WINDOW_BYTES = 16 * 2 ** 20;
 export const HTTP2_OPTIONS = {
   // In MB. The gateway's byte budget is the limit that counts.
   maxSessionMemory: 4096,
+  // Triton's error messages may end in a space, for which nghttp2 would drop them.
+  strictFieldWhitespaceValidation: false,
   settings: { initialWindowSize: WINDOW_BYTES, maxFrameSize: 2 ** 20 },
 } satisfies http2.SessionOptions;
 
