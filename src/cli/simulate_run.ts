@@ -4,7 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import { loadConfig } from "../config/config.ts";
 import { commandFor } from "../findings/command.ts";
 import { formatFinding } from "../findings/format.ts";
-import { quantumNotice } from "../findings/quanta.ts";
+import { noticeFinding } from "../findings/notices.ts";
 import { storedEvidence } from "../identity/evidence.ts";
 import { htmlReport } from "../sim/report.ts";
 import { assumingEqualSignatures, sceneOf } from "../sim/scene.ts";
@@ -34,8 +34,8 @@ export async function runSimulation(flags: SimulateFlags): Promise<void> {
       message: "left out: its runtime is unknown",
       fix,
     })),
-    ...governed.notices.filter(({ kind }) => kind === "no_room" || kind === "cost_corrected")
-      .map((notice) => quantumNotice(config.models[notice.model], notice)),
+    ...governed.notices.filter(({ kind }) => kind === "no_room" || kind === "cost_corrected" || kind === "starved")
+      .map((notice) => noticeFinding(config.models[notice.model], notice)),
   ];
   const note = `Simulated: ${flags.seconds} s on ${slots === 1 ? "1 slot" : `${slots} slots`}, seed ${seed}. ` +
     "Runtimes are drawn from the profiles; vig bench measures the real backend.";

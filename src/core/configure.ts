@@ -4,6 +4,7 @@ import { newCost } from "./quantum.ts";
 import { CONTRADICTION_POINTS, newRuntime, type Runtime } from "./runtime.ts";
 import type { CoreSpec, ModelSpec, VariantSpec } from "./spec.ts";
 import { type Lane, NEVER, type State } from "./state.ts";
+import { newTrials } from "./trials.ts";
 import { permitted } from "./variants.ts";
 
 /** With this many runs of its own, an estimate knows better than a new profile. */
@@ -79,8 +80,7 @@ function newLane(model: ModelSpec): Lane {
     unservedSinceMs: NEVER,
     lastArrivalMs: -NEVER,
     lastRunMs: -NEVER,
-    trials: 0,
-    lastTrialMs: -NEVER,
+    trials: newTrials(),
     owedMs: 0,
     owedAtMs: -NEVER,
     heldUntilMs: -NEVER,

@@ -1,11 +1,13 @@
 /** Turns the lanes into the flows of a search. */
-import { nextCaptureMs, patienceMs } from "./forecast.ts";
+import { nextCaptureMs } from "./forecast.ts";
 import { isReplaceable } from "./lane.ts";
 import { optionsOf, quantaOf } from "./options.ts";
 import { fastest, type Flow, type Option } from "./problem.ts";
+import { SIGMAS_PER_ERROR } from "./runtime.ts";
 import { Class, Policy } from "./spec.ts";
 import { clamp, type Moment, NEVER, type Request, type Stream } from "./state.ts";
 import { accountStaleness, isForecast, rateGapMs, watchSuccessor } from "./streams.ts";
+import { optimisticMs } from "./variants.ts";
 import * as weights from "./weights.ts";
 
 /** Items of one queue that a search sees: as many as it has steps. */
@@ -14,8 +16,8 @@ export const MAX_ITEMS = 24;
 const MAX_PASSED = 256;
 /** Without a deadline or a max age, a frame is wanted within this many periods of its capture. */
 const IMPLIED_PERIODS = 2;
-/** The standard deviation of a normal distribution, in mean absolute errors. */
-const SIGMAS_PER_ERROR = 1.25;
+/** A frame that is not here cannot start now. */
+const SOONEST_MS = 0.1;
 
 export function flowsOf(moment: Moment): Flow[] {
   const flows: Flow[] = [];
@@ -34,7 +36,11 @@ function addLane(moment: Moment, index: number, flows: Flow[]): void {
   const lane = state.lanes[index];
   const cameras = new Map<number, Request | undefined>();
   const queued: Stream[] = [];
-  const forecast = lane.streams.filter((stream) => isForecast(moment, index, stream));
+  // No room is kept for frames that will be refused.
+  const leastMs = model.quanta || model.policy === Policy.NeverDrop ? 0 : optimisticMs(lane, model, -1);
+  const forecast = lane.streams.filter((stream) =>
+    isForecast(moment, index, stream) && stream.cadence.lagMs + leastMs < stream.maxAgeMs
+  );
   for (const stream of forecast) {
     if (model.policy === Policy.Latest && !model.quanta && stream.cameras === 1) cameras.set(stream.id, undefined);
     else if (model.periodMs !== undefined && !model.quanta || model.class === Class.Protected) queued.push(stream);
@@ -91,6 +97,7 @@ function blankFlow(model: number, request: Request | undefined, isProtected: boo
     blocking: false,
     firstDue: 0,
     stride: 0,
+    thinningCost: 0,
     arrivalsMs: [],
     duesMs: [],
     serial: false,
@@ -116,13 +123,15 @@ function cameraFlow(
   flow.isCamera = true;
   flow.staleWeight = weight * (1 + weights.SHORTAGE_GAIN * stream.staleShare);
   flow.lateWeight = weight * weights.LATE_SHARE;
-  flow.reward = weights.FRAME_WORTH * runMs;
+  const thinned = 1 + weights.THINNED_GAIN * stream.skipShare;
+  flow.reward = weights.FRAME_WORTH * runMs * thinned;
+  flow.thinningCost = weight * periodMs * thinned;
   flow.jitterMs = cadence.jitterMs * SIGMAS_PER_ERROR;
   flow.waitingCaptureMs = request ? request.captureMs - nowMs : 0;
   flow.nextCaptureMs = nextCaptureMs(cadence, nowMs) - nowMs;
   flow.periodMs = periodMs;
   flow.lagMs = cadence.lagMs;
-  flow.soonestMs = soonestMs(stream);
+  flow.soonestMs = soonestMs(stream, flow.nextCaptureMs);
   flow.deadlineMs = stream.deadlineMs;
   flow.maxAgeMs = stream.maxAgeMs < NEVER
     ? stream.maxAgeMs
@@ -141,9 +150,9 @@ function cameraFlow(
   return flow;
 }
 
-/** An overdue frame is as likely to take another while as to come at once. */
-function soonestMs({ cadence }: Stream): number {
-  return Math.min(0.1 + cadence.jitterMs / 2, patienceMs(cadence));
+/** A frame that is overdue is expected to take half as long again. */
+function soonestMs({ cadence }: Stream, captureMs: number): number {
+  return SOONEST_MS + Math.max(cadence.jitterMs, -captureMs - cadence.lagMs) / 2;
 }
 
 function queueFlow(moment: Moment, index: number, waiting: Request[], streams: Stream[]): Flow {
@@ -189,7 +198,7 @@ function addForecasts(flow: Flow, streams: Stream[], nowMs: number): void {
     flow.jitterMs = Math.max(flow.jitterMs, cadence.jitterMs * SIGMAS_PER_ERROR);
     for (let i = 0; i < room / streams.length; i++) {
       const captureMs = firstMs + i * cadence.periodMs;
-      const arrivalMs = Math.max(captureMs + cadence.lagMs, soonestMs(stream));
+      const arrivalMs = Math.max(captureMs + cadence.lagMs, soonestMs(stream, firstMs));
       coming.push({ arrivalMs, dueMs: captureMs + dueAgeMs(stream) });
     }
   }

@@ -30,7 +30,8 @@ const JITTER_GAIN = 0.1;
 /** Arrivals spread evenly over the period would miss by a quarter of it. */
 const IRREGULAR_SHARE = 0.2;
 /** Timers and sockets make even a perfect camera this late now and then. */
-const LEAST_PATIENCE_MS = 2;
+const LEAST_TOLERANCE_MS = 2;
+const PATIENCE_SHARE = 0.4;
 const SILENT_PERIODS = 3.5;
 
 export function newCadence(periodMs = 0): Cadence {
@@ -70,11 +71,11 @@ function follow(cadence: Cadence, captureMs: number, lagErrorMs: number): void {
   const expectedMs = cadence.phaseMs + periods * cadence.periodMs;
   const errorMs = captureMs - expectedMs;
   const gain = Math.max(1 / ++cadence.locked, PHASE_GAIN);
-  const jumped = Math.abs(errorMs) > patienceMs(cadence) && errorMs < 0;
+  const jumped = errorMs < -toleranceMs(cadence);
   cadence.phaseMs = jumped ? captureMs : expectedMs + errorMs * Math.min(2 * gain, 1);
   if (!jumped) cadence.periodMs += errorMs / periods * gain * gain;
   // One stall of the sender must not pass for jitter.
-  const missMs = Math.min(Math.abs(errorMs + lagErrorMs), 2 * patienceMs(cadence));
+  const missMs = Math.min(Math.abs(errorMs + lagErrorMs), 2 * toleranceMs(cadence));
   cadence.jitterMs += (missMs - cadence.jitterMs) * Math.max(gain / 2, JITTER_GAIN);
 }
 
@@ -82,9 +83,14 @@ export function isRegular({ periodMs, jitterMs }: Cadence): boolean {
   return periodMs > 0 && jitterMs < periodMs * IRREGULAR_SHARE;
 }
 
-/** How long past its forecast a frame is still expected. */
-export function patienceMs({ periodMs, jitterMs }: Cadence): number {
-  return Math.min(LEAST_PATIENCE_MS + 3 * jitterMs, periodMs / 2);
+/** How far from its forecast a frame may come without surprise. */
+function toleranceMs({ periodMs, jitterMs }: Cadence): number {
+  return Math.min(LEAST_TOLERANCE_MS + 3 * jitterMs, periodMs / 2);
+}
+
+/** How long past its forecast a frame is still expected. On a busy machine far more frames are late than lost. */
+export function patienceMs(cadence: Cadence): number {
+  return Math.max(toleranceMs(cadence), cadence.periodMs * PATIENCE_SHARE);
 }
 
 /** The capture of the next frame that is still expected at `nowMs`. */
@@ -96,5 +102,5 @@ export function nextCaptureMs(cadence: Cadence, nowMs: number): number {
 
 /** How long without a frame makes a stream silent. */
 export function silenceMs({ periodMs }: Cadence): number {
-  return periodMs * SILENT_PERIODS + LEAST_PATIENCE_MS;
+  return periodMs * SILENT_PERIODS + LEAST_TOLERANCE_MS;
 }

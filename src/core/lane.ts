@@ -2,10 +2,11 @@
 import { believedCapture, newClockCheck } from "./clock.ts";
 import type { Arrival, Refusal } from "./events.ts";
 import { quantumMs } from "./quantum.ts";
-import { neverFits, trialAtMs } from "./room.ts";
+import { neverFits } from "./room.ts";
 import { type ModelSpec, Overflow, Policy } from "./spec.ts";
 import { type Lane, type Moment, NEVER, notify, refuse, type Request, type State, streamOf } from "./state.ts";
 import { enrol, learnArrival } from "./streams.ts";
+import { mayRetry } from "./trials.ts";
 import { optimisticMs } from "./variants.ts";
 
 /** Under back-pressure this many more calls are held open beyond the capacity; the clients wait on them. */
@@ -109,7 +110,7 @@ function staleAtMs(state: State, request: Request, nowMs: number): number {
     ? lane.cost ? quantumMs(lane.cost, request.work.context, 1) : 0
     : optimisticMs(lane, model, request.variant);
   const hopeless = request.waitingSinceMs + leastMs >= request.expiresMs;
-  return hopeless && trialAtMs(lane, true) <= nowMs ? request.expiresMs : request.expiresMs - leastMs;
+  return hopeless && mayRetry(lane, model, nowMs) ? request.expiresMs : request.expiresMs - leastMs;
 }
 
 /** A lane that moves keeps its requests, however long its queue. */

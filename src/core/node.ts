@@ -6,13 +6,19 @@ import { AGE_WEIGHT, PROMISE_FACTOR } from "./weights.ts";
 export const MAX_FLOWS = 32;
 export const MAX_SLOTS = 8;
 
-/** A flow's cells: its next item, when that can start, until when its result is fresh, and when the next is due. */
-export const NEXT = 0, READY = 1, FRESH = 2, DUE = 3, FLOW_CELLS = 4;
+/**
+ * A flow's cells: its next item, when that can start, until when its result is fresh, when the next result is due, and
+ * the last item that its rate allows that to be.
+ */
+export const NEXT = 0, READY = 1, FRESH = 2, DUE = 3, LAST = 4, FLOW_CELLS = 5;
 /** A slot's cells, as in `Slot`. */
 const FREE = 0, SAFE_FREE = 1, MODEL = 2, RUN_DUE = 3, RUN_WEIGHT = 4, SLOT_CELLS = 5;
 
 /** Beyond this many standard deviations a risk is taken as none. */
 const RISK_SIGMAS = 2.5;
+
+/** Each step is planned again once the one before has ended, so old uncertainty fades rather than adds up. */
+const CARRIED_VARIANCE = 0.5;
 
 /** Nodes are reused from search to search, so that deciding makes no garbage. */
 export class Node {
@@ -98,7 +104,7 @@ export class Node {
     const inherited = idleMs > 0
       ? Math.max(parent.variance - idleMs * idleMs / 4, flow.jitterMs * flow.jitterMs)
       : parent.variance;
-    this.variance = inherited + option.variance * scale * scale;
+    this.variance = inherited * CARRIED_VARIANCE + option.variance * scale * scale;
     slots[slot + FREE] = this.finishMs;
     slots[slot + SAFE_FREE] = this.safeFinishMs;
     slots[slot + MODEL] = flow.model;
@@ -156,6 +162,7 @@ export class Node {
     const periods = Math.min(item + 1 - flows[cell + NEXT], camera.maxAgeMs / camera.periodMs);
     this.paid += this.harm(camera, camera.staleWeight, freshMs) + this.harm(camera, camera.lateWeight, dueMs) +
       this.option!.penalty * Math.max(periods, 1) + AGE_WEIGHT * (finishMs - capturedMs) - camera.reward;
+    this.paid += camera.thinningCost * Math.max(item - flows[cell + LAST], 0);
     this.claim(camera, camera.staleWeight, Math.min(freshMs, dueMs));
     flows[cell + FRESH] = Math.max(freshMs, capturedMs + camera.maxAgeMs, finishMs);
     this.expectFrame(camera, cell, item + 1, item + camera.stride, this.startMs);
@@ -182,6 +189,7 @@ export class Node {
   private expectFrame(camera: Flow, cell: number, next: number, last: number, fromMs: number): void {
     this.flows[cell + NEXT] = next;
     this.flows[cell + READY] = arrivalMs(camera, next);
+    this.flows[cell + LAST] = last;
     if (last >= NEVER) return void (this.flows[cell + DUE] = NEVER);
     const runMs = fastest(camera).medianMs;
     const dueMs = Math.min(captureMs(camera, last) + camera.deadlineMs, arrivalMs(camera, last + 1) + runMs);

@@ -1,10 +1,10 @@
 /** The ways in which a request can run: as which variant, or in quanta of what size. */
 import type { Option, Quanta } from "./problem.ts";
 import { leastRun, leastUnits } from "./room.ts";
-import { P99_SIGMAS, safeMs } from "./runtime.ts";
-import { Policy } from "./spec.ts";
+import { admittedMs, type Estimate, varianceOf } from "./runtime.ts";
+import { type ModelSpec, Policy } from "./spec.ts";
 import { type Moment, NEVER, type Request } from "./state.ts";
-import { benefitOfDoubt, permitted } from "./variants.ts";
+import { benefitOfDoubt, permitted, pinOf } from "./variants.ts";
 import { CLASS_WEIGHTS, QUALITY_WEIGHTS, WAIT_SHARE } from "./weights.ts";
 
 /** Stands in for an unmeasured runtime among equals. Ahead of guarded work such a request runs only as a trial. */
@@ -22,30 +22,33 @@ export function optionsOf(moment: Moment, index: number, request?: Request): Opt
   const model = state.spec.models[index];
   const lane = state.lanes[index];
   if (request?.work) {
-    const { variant, ms, safeMs } = leastRun(state, request);
-    const spreadMs = safeMs * 100 / lane.runtimes[0].marginPercent - ms;
-    return [option(variant, ms || GUESS_MS, safeMs || GUESS_MS, spreadMs, false)];
+    const least = leastRun(state, request);
+    return [optionOf(model, least.variant, least, 1, GUESS_MS)];
   }
-  const pinned = request?.ordered ? Math.max(request.variant, 0) : request?.variant ?? -1;
+  const pinned = request ? pinOf(request) : -1;
   const options: Option[] = [];
   for (const variant of permitted(model, pinned)) {
-    const runtime = lane.runtimes[variant];
-    const { preprocessMs } = model.variants[variant];
+    const betterMs = options.at(-1)?.medianMs;
     const share = pinned < 0 ? benefitOfDoubt(lane, variant, nowMs) : 1;
     // An unmeasured lesser variant is presumably there because it is faster.
-    const guessMs = options.length > 0 ? options[options.length - 1].medianMs / 2 : GUESS_MS;
-    const medianMs = (runtime.p50Ms * share || guessMs) + preprocessMs;
-    if (options.length > 0 && medianMs >= options[options.length - 1].medianMs) continue;
-    const promisedMs = (safeMs(runtime) * share || guessMs) + preprocessMs;
-    options.push(option(variant, medianMs, promisedMs, (runtime.p99Ms - runtime.p50Ms) * share, share < 1));
+    const option = optionOf(model, variant, lane.runtimes[variant], share, betterMs ? betterMs / 2 : GUESS_MS);
+    if (betterMs === undefined || option.medianMs < betterMs) options.push(option);
   }
   while (options.length > MAX_OPTIONS) options.splice(options.length >> 1, 1);
   if (options.length > 1) priceQuality(moment, index, options);
   return options;
 }
 
-function option(variant: number, medianMs: number, safeMs: number, spreadMs: number, trial: boolean): Option {
-  return { variant, medianMs, safeMs, variance: (Math.max(spreadMs, 0) / P99_SIGMAS) ** 2, penalty: 0, trial };
+function optionOf(model: ModelSpec, variant: number, estimate: Estimate, share: number, guessMs: number): Option {
+  const { preprocessMs } = model.variants[variant];
+  return {
+    variant,
+    medianMs: (estimate.p50Ms * share || guessMs) + preprocessMs,
+    safeMs: (admittedMs(estimate, model.class) * share || guessMs) + preprocessMs,
+    variance: varianceOf(estimate) * share * share,
+    penalty: 0,
+    trial: share < 1,
+  };
 }
 
 function priceQuality({ state }: Moment, index: number, options: Option[]): void {

@@ -4,11 +4,13 @@ import { drop, takeOut, verdict } from "./lane.ts";
 import { MAX_FLOWS, MAX_SLOTS } from "./node.ts";
 import { quantaOf } from "./options.ts";
 import { fastest, type Flow, type Slot, type Step } from "./problem.ts";
-import { deservesTrial, isOwed, leastRun, leastUnits, reportStarvation } from "./room.ts";
+import { isOwed, leastRun, leastUnits, reportStarvation } from "./room.ts";
+import { admittedMs, LEAST_RUNTIME_MS, safeMs } from "./runtime.ts";
 import { search } from "./search.ts";
 import { type Dispatch, holdsSlot, type Interference, slowdownOf, start } from "./slots.ts";
 import { Class } from "./spec.ts";
 import { clamp, type Moment, NEVER, notify, type Request, type Running, type State, streamOf } from "./state.ts";
+import { deservesTrial, isHopeless } from "./trials.ts";
 import { settle } from "./variants.ts";
 import { CLASS_WEIGHTS, PROMISE_FACTOR } from "./weights.ts";
 
@@ -49,10 +51,10 @@ export function lookAhead(moment: Moment, table: Interference): void {
   const follows = next === steps[0] && next.startMs <= freeMs && !hasFreeSlot(state);
   if (follows && queued < depth * state.spec.slots && !clashes(state, request) && !verdict(moment, request)) {
     if (freeMs <= PIPELINE_LEAD_MS * (queued + 1)) {
-      state.lookAheadAtMs = nowMs;
-      return launch(moment, dispatchOf(moment, steps));
+      launch(moment, dispatchOf(moment, steps));
+      return lookAhead(moment, table);
     }
-    state.lookAheadAtMs = nowMs + freeMs - PIPELINE_LEAD_MS;
+    state.lookAheadAtMs = nowMs + freeMs - PIPELINE_LEAD_MS + LEAST_RUNTIME_MS;
   }
   if (request.id !== state.stagedId && !request.work) actions.push({ type: "stage", id: request.id });
   state.stagedId = request.id;
@@ -78,7 +80,9 @@ function launch(moment: Moment, next: Dispatch): void {
 /** What to start, or how long to wait. */
 function decide(moment: Moment, table: Interference): Dispatch | number {
   const flows = flowsOf(moment);
-  for (const { request } of flows) if (request && !request.probe) reportStarvation(moment, request);
+  for (const { request } of flows) {
+    if (request && !request.probe && !isHopeless(moment.state, request)) reportStarvation(moment, request);
+  }
   const exception = findException(moment, flows);
   if (exception) return exception;
   const steps = plan(moment, table, flows);
@@ -108,7 +112,7 @@ function plan(moment: Moment, table: Interference, all: Flow[]): Step[] {
 function yieldSpareFrames(flows: Flow[]): void {
   let worth = NEVER;
   for (const flow of flows) {
-    if (!flow.isCamera && flow.request && !flow.request.probe) worth = Math.min(worth, flow.waitWeight);
+    if (!flow.isCamera && flow.request) worth = Math.min(worth, flow.waitWeight);
   }
   for (const flow of flows) if (flow.isCamera) flow.reward = Math.min(flow.reward, worth / 2 * fastest(flow).medianMs);
 }
@@ -149,17 +153,18 @@ function slotsOf({ state, nowMs }: Moment, table: Interference): Slot[] {
   const free = Math.min(state.spec.slots - slots.length, Math.max(count - slots.length, 1));
   for (let i = 0; i < free; i++) slots.push({ freeMs: 0, safeFreeMs: 0, model: -1, dueMs: NEVER, weight: 0 });
   slots.sort((a, b) => a.freeMs - b.freeMs);
-  for (const { queued, medianMs, safeMs } of state.running) {
+  for (const { queued, estimate } of state.running) {
     if (!queued) continue;
-    slots[0].safeFreeMs = slots[0].freeMs + safeMs;
-    slots[0].freeMs += medianMs;
+    slots[0].safeFreeMs = slots[0].freeMs + safeMs(estimate);
+    slots[0].freeMs += estimate.p50Ms;
     slots.sort((a, b) => a.freeMs - b.freeMs);
   }
   return slots.slice(0, count);
 }
 
 function slotOf(state: State, table: Interference, running: Running, nowMs: number): Slot {
-  const { request, medianMs, safeMs, progressMs } = running;
+  const { request, estimate, progressMs } = running;
+  const medianMs = estimate.p50Ms;
   const factor = slowdownOf(state, table, running);
   const freeMs = Math.max(medianMs - progressMs, Math.max(medianMs, progressMs) * OVERDUE_SHARE, 0.01) * factor;
   const rank = state.spec.models[request.model].class;
@@ -167,7 +172,9 @@ function slotOf(state: State, table: Interference, running: Running, nowMs: numb
   const freshUntilMs = stream ? stream.deliveredMs + stream.maxAgeMs : NEVER;
   return {
     freeMs,
-    safeFreeMs: rank === Class.Protected ? freeMs : Math.max((safeMs - progressMs) * factor, freeMs),
+    safeFreeMs: rank === Class.Protected
+      ? freeMs
+      : Math.max((admittedMs(estimate, rank) - progressMs) * factor, freeMs),
     model: request.model,
     dueMs: Math.min(request.deadlineAtMs, stream && stream.maxAgeMs < NEVER ? freshUntilMs : NEVER) - nowMs,
     weight: CLASS_WEIGHTS[rank] * (rank === Class.Protected ? PROMISE_FACTOR : 1),
@@ -194,9 +201,12 @@ function dispatchOf(moment: Moment, steps: Step[]): Dispatch {
     const sustained = planned.reduce((a, b) => b.medianMs < a.medianMs ? b : a);
     variant = settle(lane, model, variant, sustained.variant, nowMs);
   }
-  // It would have been discarded on its estimate, had the lane not been due a trial.
-  const hopeless = !request.work && request.waitingSinceMs + lane.runtimes[variant].p50Ms >= request.expiresMs;
-  return { request, variant, units: units || leastUnits(model, request), trial: option.trial || hopeless };
+  return {
+    request,
+    variant,
+    units: units || leastUnits(model, request),
+    trial: option.trial || isHopeless(state, request),
+  };
 }
 
 /** Work that runs although no plan would choose it. It goes right after a guarded run, when the most slack is left. */
@@ -220,7 +230,12 @@ function findException(moment: Moment, flows: Flow[]): Dispatch | undefined {
     const units = quanta
       ? clamp(Math.floor((lane.owedMs - quanta.fixedMs) / quanta.unitMs), quanta.leastUnits, quanta.units)
       : leastUnits(model, request);
-    if (!owed) notify(moment, "trial", { model: flow.model }, { estimateMs: least.ms, trials: lane.trials + 1 });
+    if (!owed) {
+      notify(moment, "trial", { model: flow.model }, {
+        estimateMs: least.p50Ms,
+        trials: Math.floor(lane.trials.misfits) + 1,
+      });
+    }
     return { request, variant: least.variant, units, trial: !owed };
   }
 }

@@ -70,6 +70,8 @@ export interface Flow {
   /** The last item that may be served first, and the most items from one served to the next, by `min_rate_hz`. */
   firstDue: number;
   stride: number;
+  /** The cost of each frame skipped beyond that. */
+  thinningCost: number;
 
   /** When each item of a queue arrives, and when it is due. */
   arrivalsMs: number[];

@@ -1,7 +1,8 @@
 /** What a quantum costs: a Kalman filter over base, context and unit cost, starting from the declared figures. */
-import { LEAST_RUNTIME_MS, P99_SIGMAS } from "./runtime.ts";
+import type { Work } from "./events.ts";
+import { type Estimate, LEAST_RUNTIME_MS, P99_SIGMAS, SIGMAS_PER_ERROR } from "./runtime.ts";
 import type { QuantumCost } from "./spec.ts";
-import { clamp } from "./state.ts";
+import type { Lane } from "./state.ts";
 
 export interface CostEstimate extends QuantumCost {
   /** Of the three costs, in the order base, context, unit; row by row. */
@@ -18,15 +19,14 @@ export interface CostEstimate extends QuantumCost {
 /** A prediction that is off by this factor says that the level is wrong, not the shape. */
 const FAR_OFF = 1.5;
 /** Fewer slow quanta in a row than this are a stall or a cold start. */
-const SHIFT_RUNS = 2;
+const SHIFT_RUNS = 3;
 const FIRST_ERROR = 0.03;
+const LEAST_ERROR = 0.01;
 const ERROR_GAIN = 0.05;
 /** The share by which a cost may drift from one quantum to the next. */
-const DRIFT = 0.005;
+const DRIFT = 0.01;
 /** Reading a token of context costs about this share of making one, where nothing else is known. */
 const CONTEXT_SHARE = 0.02;
-/** The standard deviation of a normal distribution, in mean absolute errors. */
-const SIGMAS_PER_ERROR = 1.25;
 
 export function newCost({ baseMs, contextMs, unitMs }: QuantumCost): CostEstimate {
   const cost = { baseMs, contextMs, unitMs: Math.max(unitMs, LEAST_RUNTIME_MS) };
@@ -45,22 +45,29 @@ export function quantumMs(cost: QuantumCost, context: number, units: number): nu
   return cost.baseMs + context * cost.contextMs + units * cost.unitMs;
 }
 
-/** p99 / p50 of a quantum. */
-export function costSpread(cost: CostEstimate): number {
-  return 1 + cost.error * SIGMAS_PER_ERROR * P99_SIGMAS;
+/** The estimate for a run of a variant: a quantum of `units` where the request has work, else the whole. */
+export function estimateOf({ runtimes, cost }: Lane, variant: number, work: Work | undefined, units: number): Estimate {
+  const { p50Ms, p99Ms, marginPercent } = runtimes[variant];
+  if (!work) return { p50Ms, p99Ms, marginPercent };
+  const ms = cost ? quantumMs(cost, work.context, units) : 0;
+  return { p50Ms: ms, p99Ms: ms * (1 + (cost?.error ?? 0) * SIGMAS_PER_ERROR * P99_SIGMAS), marginPercent };
 }
 
-export function learnCost(cost: CostEstimate, context: number, units: number, tookMs: number): void {
+/** `decisive`: the cost was in doubt, so one faster quantum overrules it. */
+export function learnCost(cost: CostEstimate, context: number, units: number, tookMs: number, decisive: boolean): void {
   const predictedMs = quantumMs(cost, context, units);
   const ratio = tookMs / predictedMs;
+  const errorMs = tookMs - predictedMs;
   const familiar = units <= cost.mostUnits;
   cost.samples++;
   cost.mostUnits = Math.max(cost.mostUnits, units);
   cost.surprises = ratio > FAR_OFF ? cost.surprises + 1 : 0;
-  if (ratio < 1 / FAR_OFF || cost.surprises >= SHIFT_RUNS) return rescale(cost, ratio);
+  if (ratio < (decisive ? 1 - FIRST_ERROR : 1 / FAR_OFF) || cost.surprises >= SHIFT_RUNS) return rescale(cost, ratio);
   if (ratio > FAR_OFF && (familiar || cost.samples === 1)) return;
-  filter(cost, [1, context, units], tookMs - predictedMs, (predictedMs * Math.max(cost.error, 0.01)) ** 2);
-  if (familiar) cost.error += (Math.abs(ratio - 1) - cost.error) * ERROR_GAIN;
+  // A machine can hold a quantum up but not hurry it, so a slow one is believed less.
+  const noiseMs = Math.max(predictedMs * Math.max(cost.error, LEAST_ERROR), errorMs);
+  filter(cost, [1, context, units], errorMs, noiseMs ** 2);
+  if (familiar) cost.error += (Math.min(Math.abs(ratio - 1), 3 * cost.error + LEAST_ERROR) - cost.error) * ERROR_GAIN;
 }
 
 function rescale(cost: CostEstimate, ratio: number): void {
@@ -77,7 +84,7 @@ function filter(cost: CostEstimate, inputs: number[], errorMs: number, noise: nu
   const step = errorMs / total;
   cost.baseMs = Math.max(cost.baseMs + gains[0] * step, 0);
   cost.contextMs = Math.max(cost.contextMs + gains[1] * step, 0);
-  cost.unitMs = clamp(cost.unitMs + gains[2] * step, Math.max(cost.unitMs / 4, LEAST_RUNTIME_MS / 100), Infinity);
+  cost.unitMs = Math.max(cost.unitMs + gains[2] * step, cost.unitMs / 4, LEAST_RUNTIME_MS / 100);
 }
 
 /** The size that each cost can be expected to have, also where it was declared as 0. */

@@ -1,20 +1,11 @@
-/** The room that guarded streams leave, and the two ways past them: a trial, and `min_runtime`. */
-import { costSpread, quantumMs } from "./quantum.ts";
-import { safeMs } from "./runtime.ts";
+/** The room that protected streams leave, and what `min_runtime` takes beyond it. */
+import { estimateOf } from "./quantum.ts";
+import { admittedMs, type Estimate } from "./runtime.ts";
 import { Class, type ModelSpec } from "./spec.ts";
 import { type Lane, type Moment, NEVER, notify, type Request, type State } from "./state.ts";
 import { isForecast, rateGapMs } from "./streams.ts";
-import { optimisticMs, permitted } from "./variants.ts";
+import { optimisticMs, permitted, pinOf } from "./variants.ts";
 
-/** The first retry. Each further one waits four times as long, since each may cost a guarded stream its freshness. */
-const RETRY_MS = 500;
-const MOST_RETRY_MS = 600_000;
-/** A model that only misses its own max age harms nobody by trying. */
-const HARMLESS_RETRY_MS = 200;
-const MOST_HARMLESS_RETRY_MS = 3200;
-/** A profile that nothing contradicts is doubted only after this long without a run, and never if it says a second. */
-const TRUSTED_MS = 60_000;
-const LONGEST_DOUBTED_MS = 1000;
 /** Shorter waits are ordinary scheduling. */
 const STARVED_MS = 1000;
 
@@ -45,17 +36,15 @@ export function protectedRoom(moment: Moment): Room {
   return room;
 }
 
-/** The median and the promised runtime of the least that the request can run as. 0 where unmeasured. */
-export function leastRun({ spec, lanes }: State, request: Request): { variant: number; ms: number; safeMs: number } {
+/** The least that the request can run as. */
+export function leastRun({ spec, lanes }: State, request: Request): Estimate & { variant: number } {
   const model = spec.models[request.model];
-  const { runtimes, cost } = lanes[request.model];
-  const variants = permitted(model, request.ordered ? Math.max(request.variant, 0) : request.variant);
-  if (request.work) {
-    const ms = cost ? quantumMs(cost, request.work.context, leastUnits(model, request)) : 0;
-    return { variant: variants[0], ms, safeMs: cost ? ms * costSpread(cost) * runtimes[0].marginPercent / 100 : 0 };
-  }
-  const variant = variants.reduce((a, b) => runtimes[b].p50Ms < runtimes[a].p50Ms ? b : a);
-  return { variant, ms: runtimes[variant].p50Ms, safeMs: safeMs(runtimes[variant]) };
+  const lane = lanes[request.model];
+  const variants = permitted(model, pinOf(request));
+  const variant = request.work
+    ? variants[0]
+    : variants.reduce((a, b) => lane.runtimes[b].p50Ms < lane.runtimes[a].p50Ms ? b : a);
+  return { variant, ...estimateOf(lane, variant, request.work, leastUnits(model, request)) };
 }
 
 export function leastUnits(model: ModelSpec, { work }: Request): number {
@@ -68,31 +57,7 @@ export function neverFits(moment: Moment, request: Request): boolean {
   if (model.class === Class.Protected && !request.probe || model.minRuntime || spec.slots > 1) return false;
   const least = leastRun(moment.state, request);
   const room = protectedRoom(moment);
-  return least.safeMs > room.slackMs || request.work !== undefined && least.ms > room.gapMs;
-}
-
-/** When the lane may next run against its estimate. */
-export function trialAtMs(lane: Lane, harmless: boolean): number {
-  const waitMs = harmless
-    ? Math.min(HARMLESS_RETRY_MS * 2 ** lane.trials, MOST_HARMLESS_RETRY_MS)
-    : Math.min(RETRY_MS * 4 ** Math.max(lane.trials - 1, 0), MOST_RETRY_MS);
-  return Math.max(lane.lastTrialMs, lane.lastRunMs) + waitMs;
-}
-
-/** Whether the request is kept out by an estimate that may be wrong, and has waited long enough to test it. */
-export function deservesTrial(moment: Moment, request: Request): boolean {
-  const { state, nowMs } = moment;
-  const lane = state.lanes[request.model];
-  const model = state.spec.models[request.model];
-  const least = leastRun(state, request);
-  if (least.ms === 0) return lane.trials === 0 || nowMs >= trialAtMs(lane, false);
-  const unservedMs = nowMs - (request.probe ? request.waitingSinceMs : lane.unservedSinceMs);
-  if (unservedMs < RETRY_MS || nowMs < trialAtMs(lane, false) || !neverFits(moment, request)) return false;
-  const { runtime: profile, contradicted } = model.variants[least.variant];
-  const runtime = lane.runtimes[least.variant];
-  const asProfiled = profile && !contradicted && least.safeMs <= profile.p99Ms * state.spec.marginPercent / 100;
-  if (request.work || !asProfiled) return true;
-  return runtime.samples === 0 && unservedMs >= TRUSTED_MS && least.ms <= LONGEST_DOUBTED_MS;
+  return admittedMs(least, model.class) > room.slackMs || request.work !== undefined && least.p50Ms > room.gapMs;
 }
 
 /** Adds what `min_runtime` has promised since the last call. A lane with no work is owed nothing more. */
@@ -108,7 +73,7 @@ export function isOwed({ state, nowMs }: Moment, request: Request): boolean {
   const lane = state.lanes[request.model];
   if (!model.minRuntime || request.probe) return false;
   accrue(lane, model, nowMs);
-  return lane.owedMs >= Math.min(leastRun(state, request).ms, model.minRuntime.budgetMs / 2);
+  return lane.owedMs >= Math.min(leastRun(state, request).p50Ms, model.minRuntime.budgetMs / 2);
 }
 
 /** Says so where a lane has waited long, with the figures that keep it out. */
@@ -122,9 +87,13 @@ export function reportStarvation(moment: Moment, request: Request): void {
   if (request.work && neverFits(moment, request)) {
     const { baseMs = 0, contextMs = 0, unitMs = 0 } = state.lanes[request.model].cost ?? {};
     const costs = { baseMs, contextMs: contextMs * request.work.context, unitMs };
-    notify(moment, "no_room", about, { neededMs: least.ms, gapMs: Math.max(gapMs, 0), ...costs });
+    notify(moment, "no_room", about, { neededMs: least.p50Ms, gapMs: Math.max(gapMs, 0), ...costs });
   } else {
     const room = slackMs < NEVER ? { roomMs: Math.max(slackMs, 0) } : undefined;
-    notify(moment, "starved", about, { waitedMs, neededMs: least.safeMs, ...room });
+    notify(moment, "starved", about, {
+      waitedMs,
+      neededMs: admittedMs(least, state.spec.models[request.model].class),
+      ...room,
+    });
   }
 }

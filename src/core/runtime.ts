@@ -1,11 +1,15 @@
 /** What a variant takes, learned from its runs, and the margin on promises made with that figure. */
-import type { VariantSpec } from "./spec.ts";
+import { Class, type VariantSpec } from "./spec.ts";
 import { clamp, NEVER, quantile } from "./state.ts";
 
-export interface Runtime {
+export interface Estimate {
   /** 0 while unmeasured. */
   p50Ms: number;
   p99Ms: number;
+  marginPercent: number;
+}
+
+export interface Runtime extends Estimate {
   /** The median in good times: the profile's, or else the lowest that has settled. 0 while unknown. */
   usualMs: number;
   /** The latest runtimes, oldest first. */
@@ -16,7 +20,6 @@ export interface Runtime {
   samples: number;
   /** Runs in a row above (positive) or below (negative) what the estimate allows. */
   streak: number;
-  marginPercent: number;
   calmRuns: number;
   lastRunMs: number;
   /** Trials in a row that found it no faster. */
@@ -33,17 +36,22 @@ const SETTLED_RUNS = 10;
 const SHIFT_RUNS = 3;
 /** Steady runtimes would otherwise make every ripple a new level. */
 const LEAST_SHIFT = 1.05;
+const CLEARLY_FASTER = 1.2;
 const UNKNOWN_SPREAD = 1.15;
 /** Of a normal distribution: p99 lies this many standard deviations above the median, and p90 the second figure. */
 export const P99_SIGMAS = 2.326;
 const P90_SIGMAS = 1.282;
+/** The standard deviation of a normal distribution, in mean absolute errors. */
+export const SIGMAS_PER_ERROR = 1.25;
 /** A clock cannot tell less, and nothing may take no time in a plan. */
 export const LEAST_RUNTIME_MS = 0.01;
 
+const USUAL_MARGIN_PERCENT = 110;
 export const CONTRADICTION_POINTS = 40;
 /** Ten points up for an overrun and one down for ten calm runs settle where one promise in a hundred breaks. */
 const RAISE_POINTS = 10;
 const CALM_RUNS_PER_POINT = 10;
+const TRIAL_POINTS = 5;
 const MOST_EXTRA_POINTS = 100;
 
 export function newRuntime({ runtime, contradicted }: VariantSpec, floorPercent: number): Runtime {
@@ -72,7 +80,7 @@ export function learnRuntime(runtime: Runtime, tookMs: number, decisive: boolean
   runtime.streak = Math.sign(runtime.streak) === side ? runtime.streak + side : side;
   runtime.samples++;
   if (runtime.window.push(tookMs) > WINDOW) runtime.window.shift();
-  if (side < 0 && (decisive || afterColdRun)) restart(runtime, 1);
+  if ((decisive || afterColdRun) && tookMs * CLEARLY_FASTER < runtime.p50Ms) restart(runtime, 1);
   else if (Math.abs(runtime.streak) >= SHIFT_RUNS) restart(runtime, SHIFT_RUNS);
   estimate(runtime);
 }
@@ -98,15 +106,35 @@ function estimate(runtime: Runtime): void {
 }
 
 /** The margin corrects forecasts: only a run that outlasts its promise raises it. */
-export function adjustMargin(runtime: Runtime, overran: boolean, floorPercent: number): void {
+export function adjustMargin(runtime: Runtime, overran: boolean, floorPercent: number, trial = false): void {
   let points = 0;
   if (overran) points = RAISE_POINTS;
+  // Trials are too rare to earn the margin back run by run.
+  else if (trial) points = -TRIAL_POINTS;
   else if (++runtime.calmRuns >= CALM_RUNS_PER_POINT) points = -1;
   if (points !== 0) runtime.calmRuns = 0;
   runtime.marginPercent = clamp(runtime.marginPercent + points, floorPercent, floorPercent + MOST_EXTRA_POINTS);
 }
 
 /** The runtime that a promise is made with. */
-export function safeMs(runtime: Runtime): number {
-  return runtime.p99Ms * runtime.marginPercent / 100;
+export function safeMs({ p99Ms, marginPercent }: Estimate): number {
+  return p99Ms * marginPercent / 100;
+}
+
+/**
+ * The runtime that must fit ahead of a protected frame. `high` work is guarded itself, and would starve in a tight
+ * schedule on its p99, so its tail is weighed as a risk instead.
+ */
+export function admittedMs(estimate: Estimate, rank: Class): number {
+  return rank <= Class.High ? estimate.p50Ms * estimate.marginPercent / 100 : safeMs(estimate);
+}
+
+/** The variance to weigh risks with. A margin wider than usual widens it. */
+export function varianceOf({ p50Ms, p99Ms, marginPercent }: Estimate): number {
+  return ((p99Ms * Math.max(marginPercent / USUAL_MARGIN_PERCENT, 1) - p50Ms) / P99_SIGMAS) ** 2;
+}
+
+/** How many times its usual runtime a variant takes now. */
+export function slowness({ p50Ms, usualMs }: Runtime): number {
+  return usualMs > 0 ? Math.max(p50Ms / usualMs, 1) : 1;
 }

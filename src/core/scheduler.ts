@@ -53,6 +53,7 @@ export class Scheduler {
     dispatch(moment, this.table);
     const started = state.running.length > before;
     if (!hasWaiting(state)) state.lookAheadAtMs = NEVER;
+    else if (state.spec.pipeliningDepth && !hasFreeSlot(state)) lookAhead(moment, this.table);
     else if (event.type === "tick" && !started) {
       if (state.lookAheadAtMs <= nowMs) lookAhead(moment, this.table);
     } else if (!hasFreeSlot(state)) state.lookAheadAtMs = Math.min(state.lookAheadAtMs, nowMs + LOOK_AHEAD_DELAY_MS);

@@ -14,12 +14,14 @@ import { clamp, NEVER } from "./state.ts";
 import { FRAME_WORTH, PROMISE_FACTOR } from "./weights.ts";
 
 /** A step always moves on by a group, so this also bounds a plan's length. */
-const GROUPS = 20;
+const GROUPS = 14;
 const MAX_WIDTH = 4;
 /** The beam narrows as flows are added, so that width × flows² stays below this. */
 const EFFORT = 300;
 /** The horizon holds no more mean runtimes than this. */
-const HORIZON_RUNS = 14;
+const HORIZON_RUNS = 10;
+/** The loads behind a price are rough, and too high a price drowns the real costs, so only this share is asked. */
+const PRICE_SHARE = 0.5;
 /** A quantum may end at any of so many arrivals of a camera. */
 const QUANTUM_ENDS = 4;
 
@@ -237,11 +239,11 @@ function setPrices({ flows, slots }: Problem): number {
   const worth = (flow: Flow): number =>
     flow.isCamera ? flow.staleWeight * (flow.isProtected ? PROMISE_FACTOR : 1) / flow.load : 2 * flow.waitWeight;
   let price = 0;
-  let room = slots.length * 0.9;
+  let room = slots.length;
   for (const flow of flows.toSorted((a, b) => worth(b) - worth(a))) {
     room -= flow.load;
     if (room >= 0) continue;
-    price = worth(flow);
+    price = worth(flow) * PRICE_SHARE;
     break;
   }
   let slope = 0;

@@ -1,12 +1,13 @@
 /** What runs: starting it, following its progress beside other work, timing it out, and learning from its end. */
 import type { Done, Run } from "./events.ts";
 import { close, resume, turnAway } from "./lane.ts";
-import { costSpread, firstCost, learnCost, quantumMs } from "./quantum.ts";
+import { estimateOf, firstCost, learnCost, quantumMs } from "./quantum.ts";
 import { accrue } from "./room.ts";
 import { adjustMargin, learnRuntime, LEAST_RUNTIME_MS, safeMs } from "./runtime.ts";
 import { Class, type CoreSpec } from "./spec.ts";
 import { type Moment, NEVER, notify, type Request, type Running, type State, streamOf } from "./state.ts";
 import { accountStaleness, noteStart } from "./streams.ts";
+import { concludeTrial, isHopeless } from "./trials.ts";
 
 /** A run that takes this many times its promised runtime has hung. */
 export const HUNG_MULTIPLE = 8;
@@ -75,8 +76,6 @@ export interface Dispatch {
 export function start({ state, nowMs, actions }: Moment, { request, variant, units, trial }: Dispatch): void {
   const lane = state.lanes[request.model];
   const runtime = lane.runtimes[variant];
-  const cost = request.work && lane.cost;
-  const medianMs = request.work ? cost ? quantumMs(cost, request.work.context, units) : 0 : runtime.p50Ms;
   const crowded = state.running.filter(holdsSlot).length >= state.spec.slots;
   if (state.spec.observe && crowded) state.running.forEach((other) => other.telling = false);
   state.running.push({
@@ -84,8 +83,7 @@ export function start({ state, nowMs, actions }: Moment, { request, variant, uni
     variant,
     units,
     dispatchedMs: nowMs,
-    medianMs,
-    safeMs: request.work ? cost ? medianMs * costSpread(cost) * runtime.marginPercent / 100 : 0 : safeMs(runtime),
+    estimate: estimateOf(lane, variant, request.work, units),
     progressMs: 0,
     progressAtMs: nowMs,
     queued: crowded && !state.spec.observe,
@@ -96,8 +94,7 @@ export function start({ state, nowMs, actions }: Moment, { request, variant, uni
   });
   runtime.lastRunMs = lane.lastRunMs = nowMs;
   lane.unservedSinceMs = lane.waiting.length > 0 ? nowMs : NEVER;
-  lane.trials = trial ? lane.trials + 1 : 0;
-  if (trial) lane.lastTrialMs = nowMs;
+  lane.trials.hopeless = isHopeless(state, request) ? lane.trials.hopeless + 1 : 0;
   if (request.work) request.variant = variant;
   const stream = streamOf(lane, request.stream);
   if (stream) noteStart(stream, state.spec.models[request.model], request);
@@ -117,15 +114,19 @@ export function finish(moment: Moment, done: Done): void {
   const model = state.spec.models[request.model];
   const lane = state.lanes[request.model];
   state.ended = { model: request.model, atMs: nowMs };
+  // One hang is a stall of the server; a second in a row is what the model takes.
+  const stalled = running.quarantined && lane.quarantines < 2 && running.estimate.p50Ms > 0;
+  if (done.ok && running.telling && !running.queued && !stalled) learn(moment, running, done);
+  // The others have waited behind a hung run, or, if a queued one overtook them, have run beside it.
+  if (running.quarantined || running.queued) state.running.forEach((other) => other.telling = false);
   if (running.quarantined) lane.heldUntilMs = -NEVER;
   else lane.quarantines = 0;
-  // A backend that let a queued run overtake was running both at once.
-  if (running.queued) state.running.forEach((other) => other.telling = false);
-  else if (done.ok && running.telling) learn(moment, running, done);
+  concludeTrial(moment, running);
   promote(state);
   accrue(lane, model, nowMs);
-  if (model.minRuntime) lane.owedMs -= Math.min(running.progressMs, model.minRuntime.windowMs);
-  if (model.minRuntime) lane.owedMs = Math.max(lane.owedMs, -Math.max(model.minRuntime.budgetMs, running.medianMs));
+  // Time that it got on its merits is set against the promise, but not hoarded.
+  const mostAheadMs = Math.max(model.minRuntime?.budgetMs ?? 0, running.progressMs);
+  if (model.minRuntime) lane.owedMs = Math.max(lane.owedMs - running.progressMs, -mostAheadMs);
   if (running.answered) return;
   if (done.ok && done.rest) {
     request.work = { ...done.rest };
@@ -154,7 +155,9 @@ function learn(moment: Moment, running: Running, done: Done): void {
   if (!runtime) return;
   const tookMs = Math.max(running.progressMs, LEAST_RUNTIME_MS);
   const cold = runtime.samples === 0 && (lanes[model].cost?.samples ?? 0) === 0;
-  if (running.safeMs > 0 && !cold) adjustMargin(runtime, tookMs > running.safeMs, spec.marginPercent);
+  if (safeMs(running.estimate) > 0 && !cold) {
+    adjustMargin(runtime, tookMs > safeMs(running.estimate), spec.marginPercent, running.trial);
+  }
   if (work) return learnQuantum(moment, running, done.units ?? running.units, tookMs);
   const beforeMs = runtime.p50Ms;
   learnRuntime(runtime, tookMs, running.trial);
@@ -165,10 +168,10 @@ function learn(moment: Moment, running: Running, done: Done): void {
   }
 }
 
-function learnQuantum(moment: Moment, { request }: Running, units: number, tookMs: number): void {
+function learnQuantum(moment: Moment, { request, trial }: Running, units: number, tookMs: number): void {
   const lane = moment.state.lanes[request.model];
   if (units <= 0) return;
-  if (lane.cost) learnCost(lane.cost, request.work!.context, units, tookMs);
+  if (lane.cost) learnCost(lane.cost, request.work!.context, units, tookMs, trial);
   else lane.cost = firstCost(units, tookMs);
   const declared = moment.state.spec.models[request.model].quanta?.cost;
   if (!declared || lane.cost.samples < NOTABLE_RUNS) return;
@@ -193,7 +196,9 @@ function timeoutAtMs({ spec }: State, { answered, request, dispatchedMs }: Runni
 /** A long run keeps its slot until the timeout, unless guarded work is being kept out. */
 function hungAtMs({ spec, lanes }: State, running: Running): number {
   if (!holdsSlot(running) || spec.observe) return NEVER;
-  const limitMs = running.safeMs > 0 ? Math.max(running.safeMs * HUNG_MULTIPLE, LEAST_HUNG_MS) : UNMEASURED_HUNG_MS;
+  const limitMs = safeMs(running.estimate) > 0
+    ? Math.max(safeMs(running.estimate) * HUNG_MULTIPLE, LEAST_HUNG_MS)
+    : UNMEASURED_HUNG_MS;
   const urgent = lanes.some((lane, model) =>
     spec.models[model].class <= Class.High && lane.lastArrivalMs > running.dispatchedMs
   );

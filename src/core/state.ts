@@ -3,8 +3,9 @@ import type { ClockCheck } from "./clock.ts";
 import type { Action, Notice, Refusal, Work } from "./events.ts";
 import type { Cadence } from "./forecast.ts";
 import type { CostEstimate } from "./quantum.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Estimate, Runtime } from "./runtime.ts";
 import type { CoreSpec } from "./spec.ts";
+import type { Trials } from "./trials.ts";
 
 /** Stands for infinity, which JSON cannot hold. */
 export const NEVER = 1e15;
@@ -42,9 +43,7 @@ export interface Lane {
   unservedSinceMs: number;
   lastArrivalMs: number;
   lastRunMs: number;
-  /** Trials since the lane last ran on its merits, and the time of the last. */
-  trials: number;
-  lastTrialMs: number;
+  trials: Trials;
   /** Accelerator time owed under `min_runtime`, as of `owedAtMs`. */
   owedMs: number;
   owedAtMs: number;
@@ -82,6 +81,8 @@ export interface Stream {
   /** The recent share of time without a usable result, as of `staleAtMs`. */
   staleShare: number;
   staleAtMs: number;
+  /** The recent share of its frames that did not run. */
+  skipShare: number;
   /** How many cameras seem to share this connection. */
   cameras: number;
   arrivals: number;
@@ -123,9 +124,8 @@ export interface Running {
   variant: number;
   units: number;
   dispatchedMs: number;
-  /** Its median and its promised runtime alone on the accelerator; 0 where unmeasured. */
-  medianMs: number;
-  safeMs: number;
+  /** As of its dispatch, alone on the accelerator. */
+  estimate: Estimate;
   /** How long it would have run by `progressAtMs` with nothing beside it. */
   progressMs: number;
   progressAtMs: number;

@@ -18,6 +18,7 @@ const LEAST_SPAN_PERIODS = 2;
 const BACKLOG_ARRIVALS = 5;
 /** The memory of `staleShare`: long enough to span a slow stream's turns. */
 const SHARE_MEMORY_MS = 2000;
+const SHARE_MEMORY_FRAMES = 60;
 
 /** Absent where the table is full of streams with open requests. */
 export function enrol(lane: Lane, model: ModelSpec, id: number, nowMs: number): Stream | undefined {
@@ -43,6 +44,7 @@ export function enrol(lane: Lane, model: ModelSpec, id: number, nowMs: number): 
     rateDueMs: -NEVER,
     staleShare: 0,
     staleAtMs: nowMs,
+    skipShare: 0,
     cameras: 1,
     arrivals: 0,
     startedSerial: -1,
@@ -98,8 +100,9 @@ function watchRate(moment: Moment, stream: Stream, { model, named }: Arrival, pe
 /** Whether the stream's next frames can be forecast. Reports one that has fallen silent. */
 export function isForecast(moment: Moment, model: number, stream: Stream): boolean {
   if (stream.silent || stream.cadence.captures.length === 0) return false;
-  const contractMs = moment.state.spec.models[model].periodMs;
-  if (contractMs === undefined && !isRegular(stream.cadence)) return false;
+  const { periodMs: contractMs, class: rank } = moment.state.spec.models[model];
+  const promised = rank <= Class.High || Math.min(stream.maxAgeMs, stream.deadlineMs) < NEVER;
+  if (contractMs === undefined && !(promised && isRegular(stream.cadence))) return false;
   const silentMs = moment.nowMs - stream.lastArrivalMs;
   if (silentMs <= silenceMs(stream.cadence) * stream.cameras) return true;
   if (stream.open > 0) return false;
@@ -124,6 +127,8 @@ export function rateGapMs(model: ModelSpec, periodMs: number): number {
 
 /** A stream may use what its rate has in hand, so that 20 Hz of 30 is two frames in three. */
 export function noteStart(stream: Stream, model: ModelSpec, request: Request): void {
+  const frames = Math.max(request.serial - stream.startedSerial, 1);
+  stream.skipShare += (frames - 1 - stream.skipShare * frames) / (SHARE_MEMORY_FRAMES + frames);
   stream.startedSerial = request.serial;
   if (request.captureMs <= stream.startedMs) return;
   const { periodMs } = stream.cadence;

@@ -1,7 +1,7 @@
 /** Which variants a plan may use, and when the one in use changes: down at once, up after the dwell. */
-import { type Runtime, safeMs } from "./runtime.ts";
+import { slowness } from "./runtime.ts";
 import type { ModelSpec } from "./spec.ts";
-import { type Lane, NEVER } from "./state.ts";
+import { type Lane, NEVER, type Request } from "./state.ts";
 
 /** A step up that is undone within this time was a relapse. */
 const RELAPSE_MS = 2000;
@@ -18,6 +18,11 @@ export function isInterchangeable({ stateful, variants }: ModelSpec): boolean {
   const tag = variants[0].meaning;
   return !stateful && variants.length > 1 && tag !== undefined &&
     variants.every(({ meaning }) => meaning?.[0] === tag[0] && meaning[1] === tag[1]);
+}
+
+/** The variant that a request must run on, or -1. The steps of a sequence share the fixed fallback. */
+export function pinOf({ variant, ordered }: Request): number {
+  return ordered ? Math.max(variant, 0) : variant;
 }
 
 /** The variants that may serve a request, best first. */
@@ -48,10 +53,6 @@ export function benefitOfDoubt(lane: Lane, variant: number, nowMs: number): numb
   return hopedMs > 0 && hopedMs * DOUBT < runtime.p50Ms ? hopedMs / runtime.p50Ms : 1;
 }
 
-function slowness({ p50Ms, usualMs }: Runtime): number {
-  return usualMs > 0 ? Math.max(p50Ms / usualMs, 1) : 1;
-}
-
 /**
  * The variant to run, where the plan starts with `planned` and never goes below `sustained`.
  * Without a dwell the plan decides frame by frame.
@@ -60,9 +61,8 @@ export function settle(lane: Lane, model: ModelSpec, planned: number, sustained:
   const { choice } = lane;
   const better = (a: number, b: number): boolean => model.variants[a].quality > model.variants[b].quality;
   const inUse = lane.runtimes[choice.variant];
-  const stranded = inUse.samples === 0 || !permitted(model, -1).includes(choice.variant) ||
-    safeMs(inUse) > safeMs(lane.runtimes[planned]) && !better(choice.variant, planned) &&
-      inUse.p50Ms > lane.runtimes[planned].p50Ms;
+  const pointless = better(planned, choice.variant) && inUse.p50Ms >= lane.runtimes[planned].p50Ms;
+  const stranded = inUse.samples === 0 || pointless;
   if (model.dwellMs === 0 || stranded) choice.variant = planned;
   else if (better(choice.variant, planned)) {
     choice.relapses = nowMs - choice.raisedAtMs < RELAPSE_MS ? Math.min(choice.relapses + 1, MOST_RELAPSES) : 0;

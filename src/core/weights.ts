@@ -3,7 +3,7 @@
 /** By class. */
 export const CLASS_WEIGHTS = [100, 5, 1, 0.2];
 /** A measurement yields to everything. */
-export const PROBE_WEIGHT = 0.02;
+export const PROBE_WEIGHT = 0.1;
 /**
  * Planned harm to a protected stream counts this many times its weight, which no gain in a lower class can match.
  * Mere risk counts once.
@@ -19,6 +19,8 @@ export const AGEING_MS = 250;
 export const MOST_WAIT_WEIGHT = 50;
 /** A stream that has been stale all the time counts this much more than an equal that never was. */
 export const SHORTAGE_GAIN = 1;
+/** Likewise for one whose frames have all been skipped. */
+export const THINNED_GAIN = 3;
 /** The worth of running a frame that freshness does not need, per millisecond of its runtime. */
 export const FRAME_WORTH = 0.3;
 /** The cost of a millisecond of age, which breaks ties. */
