@@ -6,6 +6,8 @@ import type { Rig } from "./rig/rig.ts";
 /** Long enough for the next request to have arrived whole, even through grpc-js. */
 const RUNTIME_MS = 50;
 const MODEL = `hold_${RUNTIME_MS}`;
+/** A client sends again this long after its answer, so that its upload does not share the cores with the hand-off. */
+const PAUSE_MS = 20;
 /** The first calls find the accelerator idle and the code cold. */
 const UNCOUNTED_CALLS = 3;
 
@@ -28,6 +30,7 @@ export default async function handoff(rig: Rig): Promise<void> {
         firstConnection,
         count,
         periodMs: 0,
+        pauseMs: PAUSE_MS,
         parameter: "idle_us",
       }))
     ),

@@ -1,9 +1,10 @@
 /** What many models and connections do to a call, and to a scrape. */
+import { MAX_CONNECTIONS } from "../src/gateway/limits.ts";
 import { frame, runFlows } from "./rig/client.ts";
 import { added, pair, printTable, quantile, spread, timeMs } from "./rig/figures.ts";
 import type { Rig } from "./rig/rig.ts";
 
-const CASES = [[1, 1], [64, 256], [640, 2560]];
+const CASES = [[1, 1], [64, 256], [640, Math.min(2560, MAX_CONNECTIONS)]];
 const CALLS = 500;
 const SCRAPES = 11;
 

@@ -81,6 +81,7 @@ def run(flow: dict, calls: list[Call], start: float) -> list[float]:
         figures.append((time.perf_counter() - sent) * 1000)
         if name := flow.get("parameter"):
             figures[-1] = oip.pb.ModelInferResponse.FromString(response).parameters[name].int64_param / 1000
+        time.sleep(flow.get("pauseMs", 0) / 1000)
     return figures
 
 

@@ -9,7 +9,11 @@ import sys
 import threading
 import time
 
+from google.protobuf.internal.decoder import _DecodeVarint
+
 import oip
+
+LARGE_BYTES = 4096
 
 zeros = functools.cache(bytes)
 
@@ -17,6 +21,18 @@ zeros = functools.cache(bytes)
 class Instant(oip.Server):
     accelerator = threading.Lock()
     free_since = 0.0
+
+    @staticmethod
+    def parse(message: bytes) -> oip.pb.ModelInferRequest:
+        """Leaves out large fields, since copying a tensor would add the same noise to every route."""
+        kept, start = [], 0
+        while start < len(message):
+            # Every field of this message is one byte of tag, a length and that many bytes.
+            length, body = _DecodeVarint(message, start + 1)
+            if length < LARGE_BYTES:
+                kept.append(message[start : body + length])
+            start = body + length
+        return oip.pb.ModelInferRequest.FromString(b"".join(kept))
 
     def ModelInfer(self, request, context):
         kind, _, amount = request.model_name.partition("_")

@@ -16,6 +16,8 @@ class Server(rpc.GRPCInferenceServiceServicer):
     # Python's gRPC runs no incomplete message, so requests may be staged here.
     extensions = ("staged_commit",)
 
+    parse = staticmethod(pb.ModelInferRequest.FromString)
+
     def inputs(self, model: str) -> list[dict]:
         return [{"name": "INPUT", "datatype": "UINT8", "shape": [-1]}]
 
@@ -61,6 +63,10 @@ class Ready(http.server.BaseHTTPRequestHandler):
 def serve(servicer: Server, grpc_port: str, ready_port: str) -> None:
     server = grpc.server(ThreadPoolExecutor(32), options=CHANNEL_OPTIONS)
     rpc.add_GRPCInferenceServiceServicer_to_server(servicer, server)
+    infer = grpc.unary_unary_rpc_method_handler(
+        servicer.ModelInfer, servicer.parse, pb.ModelInferResponse.SerializeToString
+    )
+    server.add_registered_method_handlers("inference.GRPCInferenceService", {"ModelInfer": infer})
     server.add_insecure_port(f"127.0.0.1:{grpc_port}")
     server.start()
     http.server.HTTPServer(("127.0.0.1", int(ready_port)), Ready).serve_forever()

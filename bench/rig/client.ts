@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { run } from "../../scripts/cache.ts";
 import { syntheticRequest } from "../../src/measure/inputs.ts";
 import { encodeRequest } from "../../src/oip/codec.ts";
-import { PYTHON_FOLDER, type Rig } from "./rig.ts";
+import { PYTHON_ENV, PYTHON_FOLDER, type Rig } from "./rig.ts";
 
 export const CAMERA_PERIOD_MS = 1000 / 30;
 
@@ -32,6 +32,8 @@ export interface Flow extends Target {
   count: number;
   periodMs: number;
   phaseMs?: number;
+  /** After each answer. */
+  pauseMs?: number;
 }
 
 export function frame(rig: Rig, model: string, bytes: number): string {
@@ -42,7 +44,9 @@ export function frame(rig: Rig, model: string, bytes: number): string {
 /** Steps run one after another, and the flows of a step side by side. Returns each call's figure in ms. */
 export async function runFlows(rig: Rig, steps: Flow[][]): Promise<number[][][]> {
   const plan = rig.file(JSON.stringify(steps));
-  return JSON.parse(await run(rig.settings.python, ["-B", join(PYTHON_FOLDER, "client.py"), plan]));
+  return JSON.parse(
+    await run(rig.settings.python, ["-B", join(PYTHON_FOLDER, "client.py"), plan], { env: PYTHON_ENV }),
+  );
 }
 
 /** Enough calls for V8 to compile the hot paths, sent back to back and not counted. */

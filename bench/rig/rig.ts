@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { ROOT, run } from "../../scripts/cache.ts";
 import { freePort, type Launch, RealServer } from "../../tests/support/real_process.ts";
+import { until } from "../../tests/support/vig.ts";
 
 export interface Settings {
   /** The command that runs `vig`. */
@@ -26,6 +27,9 @@ export interface Tls {
 
 export const PYTHON_FOLDER: string = join(ROOT, "bench/python");
 const NGINX_BUFFERS = "client_body_buffer_size 1m; grpc_buffer_size 1m; http2_body_preread_size 1m;";
+/** Keeps the client and the backend from faulting in fresh pages for each frame, which would drown what a proxy adds. */
+export const PYTHON_ENV = { MALLOC_MMAP_THRESHOLD_: `${32 * 2 ** 20}`, MALLOC_TRIM_THRESHOLD_: `${256 * 2 ** 20}` };
+const START_LIMIT_MS = 20_000;
 const local = (port: number): string => `127.0.0.1:${port}`;
 
 export class Rig implements AsyncDisposable {
@@ -53,7 +57,7 @@ export class Rig implements AsyncDisposable {
   }
 
   backend(script = "instant_server.py", ...flags: string[]): Promise<Started> {
-    return this.#startOwn(this.settings.python, ["-B", join(PYTHON_FOLDER, script)], flags);
+    return this.#startOwn(this.settings.python, ["-B", join(PYTHON_FOLDER, script)], flags, PYTHON_ENV);
   }
 
   grpcProxy(backend: string, ...flags: string[]): Promise<Started> {
@@ -74,7 +78,13 @@ export class Rig implements AsyncDisposable {
       admin,
       ...rest ? ["--http", http] : [],
     ];
-    return await this.#start({ program, args, readyUrl: `http://${admin}/readyz` }, { address, admin, http });
+    // With TLS the admin port has no plain URL to poll, so the log tells when the doors are open.
+    const vig = await this.#start({ program, args, readyUrl: "data:," }, { address, admin, http });
+    await until(() => vig.log.includes("vig is serving"), "vig serve", START_LIMIT_MS).catch(() => {
+      throw new Error(`vig serve did not start:
+${vig.log}`);
+    });
+    return vig;
   }
 
   /** Connections to the backend stay open, and nothing is logged. Large buffers halve its cost for large frames. */
@@ -108,10 +118,10 @@ export class Rig implements AsyncDisposable {
   }
 
   /** The benchmark's own servers take a port for gRPC, and one that answers HTTP once they are ready. */
-  #startOwn(program: string, before: string[], after: string[]): Promise<Started> {
+  #startOwn(program: string, before: string[], after: string[], env?: Launch["env"]): Promise<Started> {
     const [port, ready] = [freePort(), freePort()];
     const args = [...before, `${port}`, `${ready}`, ...after];
-    return this.#start({ program, args, readyUrl: `http://${local(ready)}` }, { address: local(port) });
+    return this.#start({ program, args, env, readyUrl: `http://${local(ready)}` }, { address: local(port) });
   }
 
   async #start<Details extends object>(launch: Launch, details: Details): Promise<RealServer & Details> {

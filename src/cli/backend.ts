@@ -4,6 +4,6 @@ import { backendSim } from "./backend_sim.ts";
 import { backendTflite } from "./backend_tflite.ts";
 
 export const backend: Command = new Command("backend")
-  .description("Run an inference server: TFLite, or a simulated accelerator")
+  .description("run an inference server: TFLite, or a simulated accelerator")
   .addCommand(backendTflite)
   .addCommand(backendSim);

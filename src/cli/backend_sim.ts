@@ -18,7 +18,7 @@ interface Flags {
 const DEFAULT_LISTEN = "127.0.0.1:8001";
 
 export const backendSim: Command = new Command("sim")
-  .description("Serve models on a simulated accelerator: real sockets and real waiting, no computation")
+  .description("serve models on a simulated accelerator: real sockets and real waiting, no computation")
   .option("-c, --config <file>", "serve this config's models at its endpoint, as slow as their profiles")
   .option(
     "--model <name=p50[/p99][xROWS]>",
