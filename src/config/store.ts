@@ -17,6 +17,8 @@ const storeSchema = z.strictObject({
   models: z.record(name, z.record(name, profileSchema)).default({}),
   calibration: z.strictObject({
     recorded_at: z.string().optional(),
+    /** A later profile found the accelerator divided up in another way. */
+    outdated: z.boolean().optional(),
     slots: count.max(64),
     slowdowns: z.array(z.strictObject({ model: name, beside: name, factor: z.number().min(1) })).default([]),
   }).optional(),

@@ -143,6 +143,15 @@ function slotChecks({ environment: { config }, store: { calibration } }: Evidenc
   const measured = `calibrate found that ${
     calibration.slots > 1 ? `${calibration.slots} inferences run` : "one inference runs"
   } at a time`;
+  const fix = commandFor(config, "calibrate");
+  if (calibration.outdated) {
+    return [{
+      id: "slots",
+      status: "warn",
+      message: `${measured}, but the device or its instances have changed since`,
+      fix,
+    }];
+  }
   if (slots !== calibration.slots) {
     const cost = slots > calibration.slots
       ? "protected work may queue inside the backend"
@@ -153,7 +162,7 @@ function slotChecks({ environment: { config }, store: { calibration } }: Evidenc
   const left = config.models.filter(({ name }) => !calibration.slowdowns.some(({ model }) => model === name));
   if (slots === 1 || left.length === 0) return [{ id: "slots", status: "ok", message: measured }];
   const message = `${measured}, but has not seen what ${left.map(({ name }) => name).join(", ")} does to the others`;
-  return [{ id: "slots", status: "warn", message, fix: commandFor(config, "calibrate") }];
+  return [{ id: "slots", status: "warn", message, fix }];
 }
 
 function profileLine(evidence: Evidence, target: Target): ProfileLine {

@@ -4,7 +4,7 @@ import { storePath } from "../config/store.ts";
 import { CONTRADICTION_POINTS } from "../core/runtime.ts";
 import type { Target } from "../identity/environment.ts";
 import type { Evidence } from "../identity/evidence.ts";
-import type { Difference, Facts, Field, Verdict } from "../identity/verdict.ts";
+import type { Difference, Field, Verdict } from "../identity/verdict.ts";
 import { messageOf } from "../oip/status.ts";
 import { commandFor } from "./command.ts";
 import type { Finding } from "./finding.ts";
@@ -21,13 +21,17 @@ export function marginPercent({ backend }: Config, verdict: Verdict): number {
 }
 
 /** Always one finding of each id, so that one with status `ok` can end an earlier warning. */
-export function profileFindings(evidence: Evidence, target: Target, use?: Facts): Finding[] {
+export function profileFindings(evidence: Evidence, target: Target): Finding[] {
   const { model, variant } = target;
   const subject = { model: model.name, variant: variant.id };
   const { config } = evidence.environment;
   const unprofiled = Object.keys(evidence.store.models).length === 0;
   const refresh = commandFor(config, "profile", "--model", model.name);
-  const { conditions } = evidence.assess(target, use);
+  const { conditions } = evidence.assess(target);
+  const fixes: Partial<Record<Field, string>> = {
+    "validity.max_concurrent_models": commandFor(config, "calibrate"),
+    "validity.max_occupancy_pct": `lower the load, or drop that limit with ${refresh} --forget`,
+  };
   const problem = evidence.environment.artifactProblem(target);
   return [
     {
@@ -44,9 +48,7 @@ export function profileFindings(evidence: Evidence, target: Target, use?: Facts)
           message: `runs under other conditions than it was measured in; the profile stays in force\n${
             conditions.map(differenceText).join("\n")
           }`,
-          fix: conditions.some(({ field }) => field === "validity.max_concurrent_models")
-            ? commandFor(config, "calibrate")
-            : refresh,
+          fix: fixes[conditions.at(-1)!.field] ?? refresh,
         }
         : { status: "ok", message: "no known difference from the conditions it was measured in" },
     },

@@ -93,7 +93,7 @@ class Keeper {
     for (const chore of [this.#askBackend, this.#hashFiles, this.#probeHardware]) chore.run();
   }
 
-  /** `vig profile` asks this about once a second while it waits for traffic. */
+  /** Resolves once the backend and the files have been looked at anew. */
   async #settled(): Promise<void> {
     await Promise.all([this.#askBackend, this.#hashFiles].map((chore) => chore.run()));
   }

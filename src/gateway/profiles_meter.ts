@@ -1,7 +1,9 @@
 /** Measuring through a governor: the one in this process, or a running `serve` by way of its admin port. */
 import { randomInt } from "node:crypto";
-import type { ModelDescription } from "../backend/models.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import * as z from "zod";
 import type { RunningServe } from "../config/lock.ts";
+import { milliseconds } from "../config/values.ts";
 import type { QuantumCost } from "../core/spec.ts";
 import type { Target } from "../identity/environment.ts";
 import { encodeRequest } from "../oip/codec.ts";
@@ -29,13 +31,22 @@ export interface Live extends LiveRuns {
   observing: boolean;
 }
 
-export type ModelKind = Pick<ModelDescription, "stateful" | "decoupled">;
+const seriesSchema = z.object({
+  stateful: z.boolean(),
+  decoupled: z.boolean(),
+  count: z.int().min(1).max(100),
+  periodMs: milliseconds.or(z.literal(0)),
+});
+
+/** Calls with the same tensors, one after another. Each takes up at least `periodMs`. */
+export type Series = z.output<typeof seriesSchema>;
 
 /** Each method throws a `StatusError` for a call that was refused or failed. */
 export interface Meter {
-  live(target: Target): Promise<Live>;
+  /** `recheck`: the governor first looks at its models again, and drops the runs of any that has changed. */
+  live(target: Target, recheck?: boolean): Promise<Live>;
   /** `tensors` is a `ModelInferRequest` with nothing but inputs. It runs at the lowest class, in spare room. */
-  probe(target: Target, tensors: Uint8Array, kind: ModelKind): Promise<Timing>;
+  probe(target: Target, tensors: Uint8Array, series: Series): Promise<Timing[]>;
   cost(target: Target, sample?: Uint8Array): Promise<QuantumCost>;
 }
 
@@ -50,13 +61,26 @@ export function localMeter(gateway: Gateway, traffic?: Traffic, signal?: AbortSi
       const { slots, observe } = gateway.governor.spec;
       return Promise.resolve({ ...traffic?.of(target) ?? NO_TRAFFIC, cost, slots, observing: observe });
     },
-    probe: (target, tensors, kind) => probe(gateway, target, tensors, kind, signal),
+    async probe(target, tensors, series): Promise<Timing[]> {
+      const timings: Timing[] = [];
+      while (timings.length < series.count) {
+        const dueMs = performance.now() + series.periodMs;
+        timings.push(await probe(gateway, target, tensors, series, signal));
+        if (series.periodMs > 0) await sleep(Math.max(0, dueMs - performance.now()), undefined, { signal });
+      }
+      return timings;
+    },
     cost: ({ model, variant }, sample) => measureCost(gateway, model, { variant, sample, signal }),
   };
 }
 
 export function remoteMeter(serve: RunningServe): Meter {
-  async function ask<T>(what: keyof Meter, { model, variant }: Target, body?: Uint8Array, more = {}): Promise<T> {
+  async function ask<T>(
+    what: keyof Meter,
+    { model, variant }: Target,
+    body?: Uint8Array,
+    more?: object | false,
+  ): Promise<T> {
     const query = new URLSearchParams({ model: model.name, variant: variant.id, as: variant.backend_model, ...more });
     // The governor ends every probe in time, and how long that is only its config knows.
     const init = { method: "POST", body: body as Uint8Array<ArrayBuffer> | undefined, signal: null };
@@ -65,14 +89,13 @@ export function remoteMeter(serve: RunningServe): Meter {
     return result as T;
   }
   return {
-    live: (target) => ask("live", target),
-    probe: (target, tensors, { stateful, decoupled }) => ask("probe", target, tensors, { stateful, decoupled }),
+    live: (target, recheck) => ask("live", target, undefined, recheck && { recheck }),
+    probe: (target, tensors, series) => ask("probe", target, tensors, { series: JSON.stringify(series) }),
     cost: (target, sample) => ask("cost", target, sample),
   };
 }
 
-/** `settled` resolves once the governor has looked at its models again, and dropped the runs of any that changed. */
-export function meterRoute(gateway: Gateway, traffic: Traffic, settled: () => Promise<void>): Route {
+export function meterRoute(gateway: Gateway, traffic: Traffic, recheck: () => Promise<void>): Route {
   async function answer({ url, request, response, body }: Exchange): Promise<unknown> {
     // A page in a browser can post to a loopback port, but not without saying where it is from.
     if (request.headers.origin) throw new StatusError(refusal("forbidden", "this is for vig profile alone"));
@@ -80,10 +103,11 @@ export function meterRoute(gateway: Gateway, traffic: Traffic, settled: () => Pr
     const gone = new AbortController();
     response.once("close", () => gone.abort());
     const meter = localMeter(gateway, traffic, gone.signal);
-    if (url.pathname.endsWith("live")) return await settled().then(() => meter.live(target));
+    if (url.searchParams.has("recheck")) await recheck();
+    if (url.pathname.endsWith("live")) return await meter.live(target);
     if (url.pathname.endsWith("cost")) return await meter.cost(target, await body());
-    const [stateful, decoupled] = ["stateful", "decoupled"].map((key) => url.searchParams.get(key) === "true");
-    return await meter.probe(target, await body(), { stateful, decoupled });
+    const series = seriesSchema.parse(JSON.parse(url.searchParams.get("series") ?? "{}"));
+    return await meter.probe(target, await body(), series);
   }
   return {
     method: "POST",
@@ -106,9 +130,10 @@ function probe(
   gateway: Gateway,
   { model, variant }: Target,
   tensors: Uint8Array,
-  { stateful, decoupled }: ModelKind,
+  { stateful, decoupled }: Series,
   signal?: AbortSignal,
 ): Promise<Timing> {
+  signal?.throwIfAborted();
   const { governor } = gateway;
   const id = `profile-${crypto.randomUUID()}`;
   // A sequence of one step, under a number that no client is likely to use.
@@ -135,6 +160,10 @@ function probe(
   });
   upload.push(head);
   upload.push(tensors);
-  signal?.addEventListener("abort", () => upload.cancel());
-  return promise.finally(() => governor.off("turn", onTurn).off("outcome", onOutcome));
+  const cancel = (): void => upload.cancel();
+  signal?.addEventListener("abort", cancel);
+  return promise.finally(() => {
+    governor.off("turn", onTurn).off("outcome", onOutcome);
+    signal?.removeEventListener("abort", cancel);
+  });
 }

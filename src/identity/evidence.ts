@@ -57,9 +57,8 @@ export class Evidence implements Knowledge {
     return this.profile(target) ?? (applies ? learned : undefined);
   }
 
-  /** `use` adds what is known of the conditions under which the variant runs. */
-  assess(target: Target, use: Facts = {}): Assessment {
-    const seen = { ...this.environment.facts(target), ...this.#conditions(target), ...known(use) };
+  assess(target: Target): Assessment {
+    const seen = { ...this.environment.facts(target), ...this.#conditions(target) };
     return assess(this.profile(target), seen, this.stated);
   }
 
@@ -76,7 +75,17 @@ export class Evidence implements Knowledge {
     return !error || error.reason === "backend_timeout" ? described?.metadata : undefined;
   }
 
+  /** In slots, if every frame ran on its model's first approved variant. */
+  #load(): number {
+    return this.environment.config.models.reduce((sum, model) => {
+      const { streams, period_ms = Infinity } = model.contract;
+      return sum + streams * (this.profile({ model, variant: model.approved[0] })?.p50_us ?? 0) / 1000 / period_ms;
+    }, 0);
+  }
+
   #conditions(target: Target): Facts {
+    const slots = this.environment.config.backend.slots ?? this.slots ?? 1;
+    const claimed = this.profile(target)?.manifest?.validity?.max_occupancy_pct;
     const inputs = this.environment.sighting(target).described?.metadata.inputs ?? [];
     const leastBytes = inputs.reduce(
       (sum, { datatype, shape }) => sum + elementCount(shape.map(Math.abs)) * (elementBytes(datatype) ?? 0),
@@ -85,7 +94,8 @@ export class Evidence implements Knowledge {
     return known({
       "measurement.period_ms": target.model.contract.period_ms,
       "measurement.batch_size": target.model.workload.rows,
-      "validity.max_concurrent_models": this.environment.config.backend.slots ?? this.slots ?? 1,
+      "validity.max_concurrent_models": slots,
+      "validity.max_occupancy_pct": claimed && Math.round(100 * this.#load() / slots),
       "validity.max_input_kib": Math.floor(leastBytes / 1024),
     });
   }

@@ -119,15 +119,17 @@ function runnerOf(subject: Subject, meter: Meter): Runner {
   if (isOpenAiStyle(endpoint)) {
     const body = JSON.stringify({ model: variant.backend_model, prompt: PROMPT, ...GENERATION });
     const server = new OpenAiServer(endpoint);
-    const run = async (): Promise<Timing> => {
+    const generate = async (): Promise<Timing> => {
       const startMs = performance.now();
       await (await server.send("/v1/completions", body, { signal: AbortSignal.timeout(GENERATION_LIMIT_MS) })).text();
       return { startMs, endMs: performance.now() };
     };
-    return { name, run };
+    return { name, run: generate };
   }
-  if (!cooperative) return { name, run: prober(subject, meter).run };
+  const { run } = prober(subject, meter);
+  if (!cooperative) return { name, run: async () => (await run(1, 0))[0] };
   const { inputs, raw_input_contents } = generationRequest(name, PROMPT, GENERATION);
   const tensors = encodeRequest("ModelInfer", { inputs, raw_input_contents });
-  return { name, run: () => meter.probe(subject, tensors, described) };
+  const series = { stateful: false, decoupled: described.decoupled, count: 1, periodMs: 0 };
+  return { name, run: async () => (await meter.probe(subject, tensors, series))[0] };
 }

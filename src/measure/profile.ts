@@ -6,7 +6,7 @@ import { suggestion } from "../config/yaml_file.ts";
 import { commandFor } from "../findings/command.ts";
 import { Environment, type Target, targetsOf } from "../identity/environment.ts";
 import { type Declarations, declaredIn, statedFacts } from "../identity/manifest.ts";
-import { contradict } from "../identity/verdict.ts";
+import { contradict, type Facts, recordedFacts } from "../identity/verdict.ts";
 import { messageOf, statusOf } from "../oip/status.ts";
 import { calibrate } from "./calibrate.ts";
 import { checkInputFlags, inputFacts, type InputFlags } from "./probe_inputs.ts";
@@ -70,6 +70,13 @@ function selected({ models, path }: Config, names?: string[]): Model[] {
 
 function named({ model, variant }: Target): Named {
   return { model: model.name, variant: variant.id };
+}
+
+/** The facts that decide how much runs at once. */
+function sharing(profile: Profile): Facts {
+  return Object.fromEntries(
+    Object.entries(recordedFacts(profile)).filter(([f]) => /^(resources|device\.name)/.test(f)),
+  );
 }
 
 class Run {
@@ -143,10 +150,7 @@ class Run {
     if (this.report.failures.length) return;
     const fallbacks = subjects.filter(({ model, variant }) => variant === model.approved[0]);
     try {
-      const { slots } = this.report.calibration = await calibrate(fallbacks, this.session.meter, this.options.progress);
-      for (const { profile } of this.#measured.values()) {
-        profile.manifest!.validity = { ...profile.manifest!.validity, max_concurrent_models: slots };
-      }
+      this.report.calibration = await calibrate(fallbacks, this.session.meter, this.options.progress);
     } catch (error) {
       this.report.failures.push({ reason: `calibration failed: ${messageOf(error)}` });
     }
@@ -163,8 +167,15 @@ class Run {
     }
     if (report.failures.length) return;
     await updateStore(this.config.path, (store) => {
-      for (const [{ model, variant }, { profile }] of this.#measured) setProfile(store, model, variant, profile);
-      store.calibration = report.calibration ?? store.calibration;
+      const calibration = store.calibration = report.calibration ?? store.calibration;
+      for (const [{ model, variant, previous }, { profile }] of this.#measured) {
+        setProfile(store, model, variant, profile);
+        if (!calibration?.slowdowns.some((pair) => pair.model === model.name)) continue;
+        profile.manifest!.validity = { ...profile.manifest!.validity, max_concurrent_models: calibration.slots };
+        if (!report.calibration && previous && contradict(sharing(previous), sharing(profile))) {
+          calibration.outdated = true;
+        }
+      }
     });
     report.store = storePath(this.config.path);
   }

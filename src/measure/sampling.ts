@@ -1,6 +1,6 @@
 /** One variant's runtimes: from a governor's live traffic where there is any, and from probes for what is missing. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Live } from "../gateway/profiles_meter.ts";
+import type { Live, Timing } from "../gateway/profiles_meter.ts";
 import { MAX_LIVE_RUNS } from "../gateway/profiles_traffic.ts";
 
 /** The first calls load kernels and fill caches. */
@@ -12,11 +12,17 @@ const LEAST_SAMPLES = 10;
 /** Traffic that pauses for this many periods, and at least the second figure, has stopped. */
 const SILENT_PERIODS = 3;
 const POLL_MS = 1000;
+/** A working governor gets each sample once for this many probes, since an upload takes time from its cameras. */
+const SHARED_SERIES = 10;
+/** And it gets no more than one probe in this time, which leaves most gaps to its own low classes. */
+const SHARED_PERIOD_MS = 100;
 
 export interface Sampler {
   live(): Promise<Live>;
-  /** Runs one call, and gives its runtime. Absent where no probe may be sent. */
-  probe?(): Promise<number>;
+  /** Absent where no probe may be sent. */
+  probe?(count: number, periodMs: number): Promise<Timing[]>;
+  /** The governor serves real clients. */
+  shared: boolean;
   /** The contract's cadence. A device that clocks down when idle is slower at it than back to back. */
   periodMs?: number;
   samples?: number;
@@ -31,7 +37,7 @@ export interface Samples {
 }
 
 /** Undefined where there is too little traffic and no probe may be sent. */
-export async function sample({ periodMs = 0, samples, ...sampler }: Sampler): Promise<Samples | undefined> {
+export async function sample({ periodMs = 0, samples, shared, ...sampler }: Sampler): Promise<Samples | undefined> {
   const wanted = samples ?? DEFAULT_SAMPLES;
   const startMs = performance.now();
   const enough = (count: number): boolean =>
@@ -48,14 +54,15 @@ export async function sample({ periodMs = 0, samples, ...sampler }: Sampler): Pr
   const live = enough(alone.length) ? alone : runs;
   const runtimesMs = live.map(({ ms }) => ms);
 
-  let dueMs = 0;
-  for (let call = 0; !enough(runtimesMs.length); call++) {
+  const [series, leastPeriodMs] = shared ? [SHARED_SERIES, SHARED_PERIOD_MS] : [1, 0];
+  for (let warm = false; !enough(runtimesMs.length); warm = true) {
     if (!sampler.probe) return undefined;
     sampler.progress(runtimesMs.length, wanted);
-    if (call >= WARMUP_CALLS && periodMs > 0) await sleep(Math.max(0, dueMs - performance.now()));
-    dueMs = performance.now() + periodMs;
-    const ms = await sampler.probe();
-    if (call >= WARMUP_CALLS) runtimesMs.push(ms);
+    const paceMs = Math.max(periodMs, leastPeriodMs);
+    // The last call of the warm-up is at the cadence, so that the first sample comes after a whole pause.
+    if (!warm) await sampler.probe(WARMUP_CALLS - 1, leastPeriodMs).then(() => sampler.probe!(1, paceMs));
+    const timings = await sampler.probe(Math.min(series, wanted - runtimesMs.length), paceMs);
+    runtimesMs.push(...timings.map(({ startMs, endMs }) => endMs - startMs));
   }
   return { runtimesMs, live: live.length, overlapped: live.some((run) => !run.alone) };
 }

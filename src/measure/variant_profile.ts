@@ -38,16 +38,22 @@ export interface Measured {
 /** Nothing went wrong, but there was no safe way to measure. */
 export class Unmeasurable extends Error {}
 
-/** Each call of `run` sends the next sample. The samples are read when they are first needed. */
-export function prober(subject: Subject, meter: Meter): { run(): Promise<Timing>; inputs(): Promise<ProbeInputs> } {
+interface Prober {
+  /** Each call takes the next sample. */
+  run(count: number, periodMs: number): Promise<Timing[]>;
+  /** Read when they are first needed. */
+  inputs(): Promise<ProbeInputs>;
+}
+
+export function prober(subject: Subject, meter: Meter): Prober {
   let loading: Promise<ProbeInputs> | undefined;
   let sent = 0;
   const inputs = (): Promise<ProbeInputs> =>
     loading ??= probeInputs(subject.model, subject.described.metadata, subject.declared);
   const { stateful = subject.described.stateful, decoupled = subject.described.decoupled } = subject.model;
-  const run = async (): Promise<Timing> => {
+  const run = async (count: number, periodMs: number): Promise<Timing[]> => {
     const { requests } = await inputs();
-    return await meter.probe(subject, requests[sent++ % requests.length], { stateful, decoupled });
+    return await meter.probe(subject, requests[sent++ % requests.length], { stateful, decoupled, count, periodMs });
   };
   return { run, inputs };
 }
@@ -55,7 +61,7 @@ export function prober(subject: Subject, meter: Meter): { run(): Promise<Timing>
 export async function measureVariant(subject: Subject, options: MeasureOptions): Promise<Measured> {
   const { model, seen, declared } = subject;
   const { meter, shared } = options;
-  const live = await meter.live(subject);
+  const live = await meter.live(subject, true);
   const probes = prober(subject, meter);
   const mayProbe = !(shared && live.observing);
   const inQuanta = model.cooperative !== undefined || model.split_batch;
@@ -66,9 +72,7 @@ export async function measureVariant(subject: Subject, options: MeasureOptions):
     ...options,
     periodMs: model.contract.period_ms,
     live: () => meter.live(subject),
-    probe: mayProbe && !isOpenAiStyle(model.endpoint)
-      ? () => probes.run().then(({ startMs, endMs }) => endMs - startMs)
-      : undefined,
+    probe: mayProbe && !isOpenAiStyle(model.endpoint) ? probes.run : undefined,
   });
   if (!samples && !cost) {
     throw new Unmeasurable(mayProbe ? "a whole generation takes as long as its request says" : ONLY_OBSERVING);

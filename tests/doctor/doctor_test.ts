@@ -149,3 +149,23 @@ Deno.test("a running serve's findings are included, each once", async () => {
   assert.match(problem(diagnosis, "silent").message, /has gone silent/);
   assert.equal(diagnosis.checks.filter(({ id }) => id === "profile").length, 1);
 });
+
+Deno.test("a load beyond the claimed validity is reported and invalidates nothing", async () => {
+  const profile = { p50_us: 20_000, p99_us: 20_000, manifest: { validity: { max_occupancy_pct: 50 } } };
+  const a = { contract: { period_ms: 25 }, variants: [{ id: "main", profile }] };
+  await using site = await bareSite({ grpc_endpoint: "127.0.0.1:1" }, { a });
+  const diagnosis = await site.doctor({ offline: true });
+  assert.deepEqual(verdictOf(diagnosis), ["unverified", [], 110]);
+  assert.match(problem(diagnosis, "profile_conditions").message, /max_occupancy_pct differs \(was 50, now 80\)/);
+});
+
+Deno.test("a calibration outlives a refresh, and is called outdated once the instances have changed", async () => {
+  const calibration = { slots: 2, slowdowns: [{ model: "a", beside: "a", factor: 1.2 }] };
+  const files = { "vig.profiles.yaml": JSON.stringify({ version: 1, calibration }) };
+  await using site = await simSite([instances(2)], { a: {} }, { files });
+  await site.profile();
+  assert.equal((await site.doctor()).result, "READY");
+  await site.restartBackend([instances(1)]);
+  await site.profile();
+  assert.match(problem(await site.doctor(), "slots").fix!, /^vig calibrate/);
+});

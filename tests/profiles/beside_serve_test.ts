@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import type { TurnRecord } from "../../src/gateway/governor.ts";
+import { WARMUP_CALLS } from "../../src/measure/sampling.ts";
 import { until } from "../support/vig.ts";
 import { simSite } from "./support.ts";
 
@@ -73,7 +74,7 @@ Deno.test("a measurement stops when a serve starts, instead of going around it",
   const { failures } = await site.profile();
   await using _serve = await serve!;
   assert.match(failures[0].reason, /serve has started/);
-  assert.equal(site.runs.length, 1);
+  assert(site.runs.length <= WARMUP_CALLS, "the warm-up is one series");
 });
 
 Deno.test("a serve with an older config is not asked to measure another model in its place", async () => {
