@@ -20,7 +20,7 @@ export async function printReport(
     ...[p50_us, p95_us, p99_us].map(ms),
     ...[samples, manifest?.measurement?.live_samples].map((count) => String(count ?? "-")),
   ]);
-  if (rows.length) console.log(await table(["", "p50 ms", "p95 ms", "p99 ms", "samples", "live"], rows));
+  if (rows.length) console.log(await table(["", "p50 ms", "p95 ms", "p99 ms", "samples", "from traffic"], rows));
   for (const { cost, ...name } of profiles) {
     if (!cost) continue;
     const context = cost.context_us ? ` + ${cost.context_us} µs a token of context` : "";

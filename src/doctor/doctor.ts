@@ -67,7 +67,7 @@ export async function diagnose(configPath: string, options: DoctorOptions = {}):
     ...checkConfig(config),
     ...backend,
     ...stored,
-    ...targets.flatMap((target) => profileChecks(evidence, target)),
+    ...withoutRepeatedGaps(targets.flatMap((target) => profileChecks(evidence, target))),
     ...config.models.filter(({ approved }) => approved.length > 1)
       .map((model) => variantFinding(model, evidence.interchange(model))),
     ...slotChecks(evidence),
@@ -135,6 +135,18 @@ function profileChecks(evidence: Evidence, target: Target): Finding[] {
   const approved = target.model.approved.includes(target.variant);
   if (!approved && evidence.assess(target).verdict !== "invalid") return [];
   return profileFindings(evidence, target).filter(({ id, status }) => id === "profile" || status !== "ok");
+}
+
+/** What is unknown is mostly the same for every variant, and is said for the first. */
+function withoutRepeatedGaps(findings: Finding[]): Finding[] {
+  let last: string | undefined;
+  return findings.map((finding) => {
+    const [verdict, gaps] = finding.message.split("\n");
+    if (finding.status !== "ok") return finding;
+    const repeated = gaps === last;
+    last = gaps;
+    return repeated ? { ...finding, message: verdict } : finding;
+  });
 }
 
 function slotChecks({ environment: { config }, store: { calibration } }: Evidence): Finding[] {

@@ -17,7 +17,7 @@ export async function checkServe({ path }: Config): Promise<Finding[]> {
       {
         id: "serve",
         status: "ok",
-        message: `vig serve is running (pid ${serve.pid}), with ${findings.length || "no"} findings`,
+        message: `vig serve is running (pid ${serve.pid})${findings.length ? "" : ", and has nothing to report"}`,
       },
       ...findings.map(({ id, status, model, variant, stream, message, fix }) => (
         { id, status, model, variant, stream, message: `serve: ${message}`, fix }

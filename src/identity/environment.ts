@@ -6,7 +6,7 @@ import type { ModelConfig, ServerMetadata } from "../oip/messages.ts";
 import { messageOf, type Status } from "../oip/status.ts";
 import { digestArtifact, type DigestOptions, listArtifact, type Listing, sameFiles } from "./digest.ts";
 import { fingerprint } from "./fingerprint.ts";
-import { isLocal, probeHardware } from "./hardware.ts";
+
 import { type Facts, known } from "./verdict.ts";
 
 export interface Described extends ModelDescription {
@@ -39,7 +39,7 @@ export class Environment {
   /** Rises whenever something has changed. */
   revision = 0;
   #hardware: Facts = {};
-  readonly #local = new Map<string, boolean>();
+  #localEndpoints = new Set<string>();
   readonly #sightings = new Map<string, Sighting & { facts?: Facts }>();
   readonly #artifacts = new Map<string, Hashed>();
 
@@ -58,9 +58,13 @@ export class Environment {
   }
 
   /** Does nothing unless some model runs on this machine. */
-  async probe(probe: () => Promise<Facts> = probeHardware): Promise<void> {
-    if (!this.config.models.some((model) => this.#isLocal(model))) return;
-    const hardware = { ...this.#hardware, ...await probe() };
+  async probe(probe?: () => Promise<Facts>): Promise<void> {
+    // It needs node:net, whose start `doctor --offline` can do without.
+    const { isLocal, probeHardware } = await import("./hardware.ts");
+    this.#localEndpoints = new Set([...new Set(this.config.models.map(({ endpoint }) => endpoint))].filter(isLocal));
+    if (this.#localEndpoints.size === 0) return;
+    const found = await (probe ?? probeHardware)();
+    const hardware = { ...this.#hardware, ...found };
     if (JSON.stringify(hardware) !== JSON.stringify(this.#hardware)) this.revision++;
     this.#hardware = hardware;
   }
@@ -98,15 +102,10 @@ export class Environment {
 
   facts(target: Target): Facts {
     return {
-      ...this.#isLocal(target.model) ? this.#hardware : {},
+      ...this.#localEndpoints.has(target.model.endpoint) ? this.#hardware : {},
       ...this.#hashed(target)?.facts,
       ...this.#sightings.get(keyOf(target))?.facts,
     };
-  }
-
-  #isLocal({ endpoint }: Model): boolean {
-    if (!this.#local.has(endpoint)) this.#local.set(endpoint, isLocal(endpoint));
-    return this.#local.get(endpoint)!;
   }
 
   #hashed(target: Target): Hashed | undefined {
