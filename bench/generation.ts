@@ -50,6 +50,7 @@ async function withoutTransport(): Promise<Adjust> {
   const backend = await startSim([{ name: "free", p50Ms: 0 }]);
   const endpoint = new Endpoint(backend.address);
   const request = { ...syntheticRequest(await endpoint.call("ModelMetadata", { name: "free" })), model_name: "free" };
+  for (let warmUp = 0; warmUp < 300; warmUp++) await endpoint.call("ModelInfer", request);
   const times: number[] = [];
   for (let call = 0; call < 100; call++) {
     times.push(await timeMs(() => endpoint.call("ModelInfer", request)));
