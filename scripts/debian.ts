@@ -10,6 +10,8 @@ const PACKAGES: Record<string, string> = {
   "zsh": "/usr/bin/zsh",
   "fish": "/usr/bin/fish",
   "openssl": "/usr/bin/openssl",
+  "iproute2": "/usr/bin/ip",
+  "procps": "/usr/bin/pgrep",
   "gcc": "/usr/bin/gcc",
   "binutils": "/usr/bin/readelf",
   "unzip": "/usr/bin/unzip",

@@ -5,6 +5,7 @@ import { type Libraries, openDelegate, openRuntime } from "./tflite_api.ts";
 import type { ModelFacts } from "./tflite_interpreter.ts";
 import { TfliteModel } from "./tflite_model.ts";
 import { findModels } from "./tflite_repository.ts";
+import { tunedTransport } from "./tuned_transport.ts";
 
 export interface TfliteServer extends Pick<OipServer, "address" | "close"> {
   models: TfliteModel[];
@@ -37,7 +38,10 @@ export async function startTflite(repository: string, libraries: Libraries, list
   }
   // The name enters each profile's fingerprint, so that runtimes from the CPU are never taken for the GPU's.
   const name = `vig-tflite-${models[0].facts.tfliteVersion}-${libraries.delegate.toLowerCase()}`;
-  const server = owned.adopt(await startOipServer(models, { name, listen }), (server) => server.close());
+  const server = owned.adopt(
+    await startOipServer(models, { name, listen, transport: tunedTransport }),
+    (server) => server.close(),
+  );
   const running = owned.move();
   return { address: server.address, models, close: () => running.disposeAsync() };
 }
@@ -81,7 +85,7 @@ async function medianRunMs(model: TfliteModel): Promise<number> {
   const timesMs = new Float64Array(CHECK_RUNS);
   for (const index of timesMs.keys()) {
     const startMs = performance.now();
-    await model.run();
+    await model.run([]);
     timesMs[index] = performance.now() - startMs;
   }
   return timesMs.sort()[CHECK_RUNS >> 1];

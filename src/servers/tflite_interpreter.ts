@@ -1,6 +1,7 @@
 /** One TFLite model, loaded and run on the calling thread. */
 import type { Datatype, TensorMetadata } from "../oip/messages.ts";
-import type { Tensor } from "./oip_server.ts";
+import { elementBytes, elementCount } from "../oip/tensors.ts";
+import type { Tensor } from "./oip_service.ts";
 import { type Libraries, openDelegate, openRuntime, type Runtime, textAt } from "./tflite_api.ts";
 import { Census } from "./tflite_census.ts";
 
@@ -115,6 +116,10 @@ export class Interpreter implements Disposable {
     const length = this.#api.TfLiteTensorNumDims(tensor);
     return Array.from({ length }, (_, index) => this.#api.TfLiteTensorDim(tensor, index));
   }
+}
+
+export function byteCount({ datatype, shape }: TensorMetadata): number {
+  return elementBytes(datatype)! * elementCount(shape);
 }
 
 function check(status: number, action: string): void {

@@ -1,10 +1,10 @@
 /** A TFLite model behind the protocol: checks each request, then runs them one at a time in order of arrival. */
 import type { ModelInferRequest, TensorMetadata } from "../oip/messages.ts";
 import { Code, invalid, StatusError } from "../oip/status.ts";
-import { elementBytes, elementCount, inSharedMemory } from "../oip/tensors.ts";
-import type { ServedModel, Tensor } from "./oip_server.ts";
+import { inSharedMemory } from "../oip/tensors.ts";
+import type { ServedModel, Tensor } from "./oip_service.ts";
 import type { Libraries } from "./tflite_api.ts";
-import type { ModelFacts } from "./tflite_interpreter.ts";
+import { byteCount, type ModelFacts } from "./tflite_interpreter.ts";
 import type { ModelFile } from "./tflite_repository.ts";
 import type { ModelThread } from "./tflite_worker.ts";
 
@@ -19,8 +19,6 @@ export class TfliteModel implements ServedModel {
   readonly inputs: TensorMetadata[];
   readonly outputs: TensorMetadata[];
   readonly #thread: ModelThread;
-  /** The running request's inputs, in memory that the model's thread shares. */
-  readonly #staged: Uint8Array[];
   readonly #capacity: number;
   #queued = 0;
   #last: Promise<unknown> = Promise.resolve();
@@ -28,22 +26,14 @@ export class TfliteModel implements ServedModel {
   private constructor({ name, version }: ModelFile, readonly facts: ModelFacts, thread: ModelThread) {
     [this.name, this.version, this.inputs, this.outputs] = [name, version, facts.inputs, facts.outputs];
     this.#thread = thread;
-    this.#staged = facts.inputs.map(({ datatype, shape }) =>
-      new Uint8Array(new SharedArrayBuffer(elementBytes(datatype)! * elementCount(shape)))
-    );
-    const requestBytes = this.#staged.reduce((sum, { length }) => sum + length, 0);
+    const requestBytes = facts.inputs.reduce((sum, input) => sum + byteCount(input), 0);
     this.#capacity = Math.min(MAX_QUEUED, Math.ceil(MAX_QUEUED_BYTES / requestBytes));
   }
 
   static async load(source: ModelFile, libraries: Libraries): Promise<TfliteModel> {
     // Imported late to keep it a chunk of its own in the bundle, so that the thread loads nothing else.
     const thread = new (await import("./tflite_worker.ts")).ModelThread();
-    try {
-      return new TfliteModel(source, await thread.call("load", source.file, libraries), thread);
-    } catch (error) {
-      await thread.close();
-      throw error;
-    }
+    return new TfliteModel(source, await thread.load(source.file, libraries), thread);
   }
 
   async infer(inputs: Tensor[], request: ModelInferRequest): Promise<Tensor[]> {
@@ -53,16 +43,15 @@ export class TfliteModel implements ServedModel {
       const message = `model "${this.name}" already holds ${this.#capacity} requests`;
       throw new StatusError({ code: Code.RESOURCE_EXHAUSTED, message });
     }
-    this.#queued++;
-    const outputs = this.#last.then(() => this.run(data)).finally(() => this.#queued--);
-    this.#last = outputs.catch(() => {});
-    return await outputs;
+    return await this.run(data);
   }
 
-  /** Outside the queue, so for one caller at a time. Inputs that are left out stay as they were, at first zero. */
-  run(inputs: Uint8Array[] = []): Promise<Tensor[]> {
-    inputs.forEach((data, index) => this.#staged[index].set(data));
-    return this.#thread.call("run", this.#staged);
+  /** Queues a run on inputs that are known to fit. */
+  run(inputs: Uint8Array[]): Promise<Tensor[]> {
+    const start = (): Promise<Tensor[]> => this.#thread.run(inputs);
+    const outputs = (this.#queued++ ? this.#last.then(start) : start()).finally(() => this.#queued--);
+    this.#last = outputs.catch(() => {});
+    return outputs;
   }
 
   async close(): Promise<void> {

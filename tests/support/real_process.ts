@@ -1,4 +1,5 @@
 /** A server in a child process, which a test can stop, kill and start again on the same ports. */
+import { spawnSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Only a broken server takes this long, even on a loaded machine. */
@@ -43,7 +44,7 @@ export class RealServer implements AsyncDisposable {
   log = "";
   #child?: Deno.ChildProcess;
   #launch: Launch;
-  #killAtExit = (): void => this.#child?.kill("SIGKILL");
+  #killAtExit = (): void => this.#child && killFamily(this.#child.pid);
 
   private constructor(launch: Launch) {
     this.#launch = launch;
@@ -69,7 +70,7 @@ export class RealServer implements AsyncDisposable {
   /** A crash: SIGKILL, and no goodbye on any connection. */
   async kill(): Promise<void> {
     const child = this.#child;
-    child?.kill("SIGKILL");
+    if (child) killFamily(child.pid);
     await child?.status;
   }
 
@@ -112,6 +113,13 @@ export class RealServer implements AsyncDisposable {
       this.log = (this.log + text).slice(-LOG_LIMIT_CHARS);
     }
   }
+}
+
+/** Triton's model processes can outlive it. */
+function killFamily(pid: number): void {
+  const { stdout } = spawnSync("pgrep", ["--parent", `${pid}`], { encoding: "utf8" });
+  // A process that has ended meanwhile is no error.
+  spawnSync("kill", ["-KILL", `${pid}`, ...stdout.match(/\d+/g) ?? []]);
 }
 
 function lastAllowedCore(): string {
