@@ -8,7 +8,7 @@ const NETWORKS = {
   detector: "retinanet:1920",
   tracker: "vit_large_patch14_dinov2:784",
   depth: "vit_large_patch14_dinov2:1036",
-  segmenter: "samvit_large_patch16:1024",
+  segmenter: "deeplabv3:1792",
   surround: "retinanet:1920",
 };
 

@@ -1,11 +1,9 @@
 /** Whether the simulation tells the truth: the same scenarios over real sockets, in real time. */
-import { tuneAllocator } from "../src/gateway/allocator.ts";
 import { printTable, printTarget } from "./rig/figures.ts";
 import type { Rig } from "./rig/rig.ts";
 import { outcomeOf, serveScenario } from "./rig/scenario.ts";
 
 export default async function sockets(rig: Rig): Promise<void> {
-  tuneAllocator();
   const { only, seconds = 15 } = rig.settings;
   for (const name of ["four-cameras", "roomy"].filter((name) => only.test(name))) {
     using scenario = await serveScenario(rig, name);

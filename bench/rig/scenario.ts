@@ -5,6 +5,7 @@ import { ROOT } from "../../scripts/cache.ts";
 import { loadConfig } from "../../src/config/config.ts";
 import { type SimModel, startSim } from "../../src/servers/sim.ts";
 import { simModelsOf } from "../../src/servers/sim_models.ts";
+import { tunedTransport } from "../../src/servers/tuned_transport.ts";
 import type { Figures } from "../../src/sim/freshness.ts";
 import type { Verdict } from "../../src/sim/verdict.ts";
 import type { Rig } from "./rig.ts";
@@ -27,7 +28,7 @@ export async function serveScenario(
   adjust = (model: SimModel): SimModel => model,
 ): Promise<{ config: string } & Disposable> {
   const path = join(ROOT, "configs/scenarios", `${name}.yaml`);
-  const server = await startSim(simModelsOf(await loadConfig(path)).map(adjust));
+  const server = await startSim(simModelsOf(await loadConfig(path)).map(adjust), { transport: tunedTransport });
   const { backend, models } = parse(await Deno.readTextFile(path));
   return { config: rig.config({ ...backend, grpc_endpoint: server.address }, models), [Symbol.dispose]: server.kill };
 }

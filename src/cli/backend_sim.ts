@@ -34,6 +34,7 @@ export const backendSim: Command = new Command("sim")
   .action(async (flags: Flags) => {
     const { startSim } = await import("../servers/sim.ts");
     const { SAMPLE_MODELS, simModelsOf } = await import("../servers/sim_models.ts");
+    const { tunedTransport } = await import("../servers/tuned_transport.ts");
     const config = flags.config ? await (await import("../config/config.ts")).loadConfig(flags.config) : undefined;
     const evidence = config && await (await import("../identity/evidence.ts")).storedEvidence(config);
     const given = [...config ? simModelsOf(config, evidence) : [], ...flags.model ?? []];
@@ -42,7 +43,13 @@ export const backendSim: Command = new Command("sim")
     const models = [...new Map(named.map((model) => [model.name, { ...model, inputBytes, outputBytes }])).values()];
     const slots = flags.slots ?? config?.backend.slots ?? evidence?.slots ?? 1;
     const listen = flags.listen ?? config?.backend.grpc_endpoint ?? DEFAULT_LISTEN;
-    const server = await startSim(models, { listen, slots, seed, slowdown: () => flags.slowdown });
+    const server = await startSim(models, {
+      listen,
+      transport: tunedTransport,
+      slots,
+      seed,
+      slowdown: () => flags.slowdown,
+    });
     for (const signal of ["SIGINT", "SIGTERM"] as const) {
       Deno.addSignalListener(signal, () => {
         server.kill();

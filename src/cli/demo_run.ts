@@ -9,6 +9,7 @@ import { formatFinding } from "../findings/format.ts";
 import type { LoadRun } from "../measure/load.ts";
 import { type SimRun, startSim } from "../servers/sim.ts";
 import { simModelsOf } from "../servers/sim_models.ts";
+import { tunedTransport } from "../servers/tuned_transport.ts";
 import { type Figures, figuresOf, type Span } from "../sim/freshness.ts";
 import { htmlReport } from "../sim/report.ts";
 import type { RunTrace } from "../sim/trace.ts";
@@ -35,6 +36,7 @@ export async function runDemo({ seconds, html, json }: DemoFlags): Promise<void>
   const config = parseConfig(demoYaml, join(tmpdir(), crypto.randomUUID(), "demo.yaml"));
   const work: Work[] = [];
   const server = await startSim(simModelsOf(config), {
+    transport: tunedTransport,
     onRun: ({ request, startMs, endMs }) => work.push({ label: request.id, startMs, endMs }),
   });
   for (const model of config.models) model.endpoint = config.backend.grpc_endpoint = server.address;

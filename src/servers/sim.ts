@@ -5,7 +5,14 @@ import type { ModelConfig, ModelInferRequest, TensorMetadata } from "../oip/mess
 import { invalid } from "../oip/status.ts";
 import { Accelerator } from "../sim/accelerator.ts";
 import { Random } from "../sim/random.ts";
-import { type DecoupledModel, type OipServer, type ServedModel, startOipServer, type Tensor } from "./oip_server.ts";
+import {
+  type DecoupledModel,
+  type OipServer,
+  type ServedModel,
+  type ServerOptions,
+  startOipServer,
+  type Tensor,
+} from "./oip_server.ts";
 import { generativeModel } from "./sim_generation.ts";
 
 export interface SimModel {
@@ -35,15 +42,13 @@ export interface SimModel {
   respond?(inputs: Tensor[], request: ModelInferRequest): Tensor[] | Promise<Tensor[]>;
 }
 
-export interface SimOptions {
-  /** Default: a free port on loopback. */
-  listen?: string;
+/** Where timing counts, pass `tunedTransport`. The default, grpc-js, is the more independent peer for a test. */
+export interface SimOptions extends Omit<ServerOptions, "name"> {
   /** Inferences that run at once; the rest wait in order of arrival. Default 1. */
   slots?: number;
   /** How many times as long `model` takes while `beside` runs too. Default 1. */
   slowdown?(model: string, beside: string): number;
   seed?: number;
-  extensions?: string[];
   /** Told of each inference that ended, with times on the clock of `performance.now()`. */
   onRun?(run: SimRun): void;
 }
@@ -60,6 +65,7 @@ export interface SimRun {
 const IMAGE_BYTES = 150_528;
 
 export function startSim(models: SimModel[], options: SimOptions = {}): Promise<OipServer> {
+  const { listen, extensions, transport } = options;
   const device = realTime(options);
   const random = new Random(options.seed ?? 1);
   const served = models.map((model): ServedModel | DecoupledModel => {
@@ -92,7 +98,7 @@ export function startSim(models: SimModel[], options: SimOptions = {}): Promise<
       },
     };
   });
-  return startOipServer(served, { name: "vig-sim", listen: options.listen, extensions: options.extensions });
+  return startOipServer(served, { name: "vig-sim", listen, extensions, transport });
 }
 
 /** Lets a client tell which input an answer belongs to. */
