@@ -14,6 +14,9 @@ import { outcomeOf } from "./rig/scenario.ts";
 
 const CAMERA = { class: "protected", queue: { policy: "latest" }, contract: { period_ms: 33.3, max_age_ms: 66 } };
 
+/** Above this, noise or a fault would hide what `profile` adds. */
+const MAX_BASELINE_PERMILLE = 20;
+
 export default async function profiling(rig: Rig): Promise<void> {
   const { only } = rig.settings;
   if (only.test("sim")) {
@@ -65,7 +68,9 @@ async function besideCamera(rig: Rig, title: string, address: string, camera: st
   );
   for (const { model, reason } of report.skipped) console.log(`${model} was not measured: ${reason}`);
   console.log(`stale before ${beforeStale.toFixed(1)} ‰, during ${duringStale.toFixed(1)} ‰`);
-  printTarget("added stale time", duringStale - beforeStale, 5, "‰");
+  if (beforeStale > MAX_BASELINE_PERMILLE) {
+    console.log("unclear added stale time: the camera was not fresh to begin with");
+  } else printTarget("added stale time", duringStale - beforeStale, 5, "‰");
 }
 
 async function hungServer(rig: Rig, triton: Awaited<ReturnType<typeof startTriton>>): Promise<void> {
