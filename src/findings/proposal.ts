@@ -18,6 +18,8 @@ const POLICIES = ["direct", "keep-newest", "vig"] as const;
 
 export interface Observed {
   slots: number;
+  /** The backend answered out of order, as one does that runs models side by side. */
+  overlaps: boolean;
   models: ObservedModel[];
 }
 
@@ -35,8 +37,10 @@ export interface ObservedModel {
   period_ms: number;
   p50_ms: number;
   p99_ms: number;
-  /** False where its calls always overlapped others, so that the runtime assumes a backend that runs one at a time. */
+  /** False where its calls always overlapped others, so that the runtime is inferred from when they ended. */
   measured_alone: boolean;
+  /** Of the worst stream, as measured, under the max age that is proposed. */
+  stale_permille?: number;
 }
 
 export interface ProposedModel {
@@ -47,24 +51,32 @@ export interface ProposedModel {
   simulated: Record<string, { stale_permille?: number; results_hz: number }>;
 }
 
-export function proposalOf(observed: Observed): ProposedModel[] {
+export interface Proposal {
+  /** The simulation runs one call at a time, and the backend does not. */
+  needs_calibration: boolean;
+  models: ProposedModel[];
+}
+
+export function proposedMaxAgeMs({ max_age_ms, period_ms, p99_ms }: ObservedModel): number {
+  return max_age_ms ?? Math.ceil(tidy(period_ms) + Math.max(tidy(period_ms), RUNTIMES_OF_SLACK * p99_ms));
+}
+
+export function proposalOf(observed: Observed): Proposal {
   const models = observed.models.filter((model) => model.requests >= LEAST_REQUESTS && model.period_ms > 0);
   const cameras = models.filter((model) => model.pattern === "periodic" && model.droppable);
   const unranked = models.every((model) => model.class === "normal");
   const fastest = cameras.toSorted((a, b) => tidy(a.period_ms) - tidy(b.period_ms) || b.p50_ms - a.p50_ms)[0];
   const proposal = models.map((model): ProposedModel => {
-    const { period_ms, p99_ms, streams } = model;
-    const slackMs = Math.max(tidy(period_ms), RUNTIMES_OF_SLACK * p99_ms);
-    const max_age_ms = model.max_age_ms ?? Math.ceil(tidy(period_ms) + slackMs);
+    const { period_ms, streams } = model;
     const entry = {
       class: unranked && model === fastest ? "protected" : model.class,
       queue: { policy: "latest" },
-      contract: { period_ms: tidy(period_ms), max_age_ms, ...streams > 1 && { streams } },
+      contract: { period_ms: tidy(period_ms), max_age_ms: proposedMaxAgeMs(model), ...streams > 1 && { streams } },
     } as const;
     return { observed: model, entry: cameras.includes(model) ? entry : undefined, simulated: {} };
   });
   if (proposal.length > 0) addSimulation(proposal, observed.slots);
-  return proposal;
+  return { needs_calibration: observed.overlaps && observed.slots === 1, models: proposal };
 }
 
 const tidy = (ms: number): number => Number(ms.toPrecision(3));
@@ -95,21 +107,27 @@ function addSimulation(proposal: ProposedModel[], slots: number): void {
 }
 
 /** YAML that can be merged into a config, with the evidence in comments. */
-export function proposalText(proposal: ProposedModel[]): string {
+export function proposalText({ needs_calibration, models: proposal }: Proposal): string {
   if (proposal.length === 0) return "# Nothing to propose: too few requests came through vig. Point the clients at it.";
   const protects = proposal.some(({ entry, observed }) => entry && entry.class !== observed.class);
   return [
     "# Contracts for the traffic that vig saw. Merge them into the config, then run vig doctor.",
-    "# Traffic cannot tell how old a result may be, so check each max_age_ms.",
+    "# Traffic cannot tell what may be dropped: check each policy and max_age_ms.",
     ...protects ? ["# Nor can it tell what matters most: protecting the fastest camera is a guess."] : [],
-    "# Gains are simulated. direct: every frame is sent. keep-newest: one call at a time.",
+    "# Without vig, direct sends every frame, and keep-newest has one call open at a time.",
+    ...needs_calibration
+      ? [
+        "# The backend seems to run models side by side, but slots is 1. So trust the measured",
+        "# stale time over the simulated gain, and run vig calibrate before you serve.",
+      ]
+      : [],
     "models:",
     ...proposal.flatMap(modelLines).map((line) => `  ${line}`),
   ].join("\n");
 }
 
 function modelLines({ observed, entry, simulated }: ProposedModel): string[] {
-  const { name, pattern, streams, period_ms, p50_ms, p99_ms, requests } = observed;
+  const { name, pattern, streams, period_ms, p50_ms, p99_ms, requests, stale_permille } = observed;
   const rate = `${tidy(1000 / period_ms)} Hz`;
   const traffic = {
     periodic: `${streams} stream${streams === 1 ? "" : "s"} at ${rate}`,
@@ -121,8 +139,9 @@ function modelLines({ observed, entry, simulated }: ProposedModel): string[] {
   const evidence = [
     `${printable(name)}: ${requests} requests, ${traffic}; runs ${duration(p50_ms)} (p99 ${duration(p99_ms)})`,
     !observed.measured_alone && "it never ran alone, so that runtime is rough; vig profile measures it",
-    entry && `stale time: ${each((policy) => `${Math.round(simulated[policy].stale_permille!)} ‰`)}`,
-    `results a second: ${each((policy) => simulated[policy].results_hz.toFixed(1))}`,
+    entry && stale_permille !== undefined && `stale time as measured: ${Math.round(stale_permille)} ‰`,
+    entry && `stale time simulated: ${each((policy) => `${Math.round(simulated[policy].stale_permille!)} ‰`)}`,
+    `results a second simulated: ${each((policy) => simulated[policy].results_hz.toFixed(1))}`,
     !entry && "no change proposed: its requests are served in order",
   ];
   const yaml = entry ? stringify({ [name]: entry }).trimEnd().split("\n").map(printable) : [];
