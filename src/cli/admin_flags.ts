@@ -21,9 +21,14 @@ export function withAdminFlags(command: Command): Command {
     .option("--token-file <file>", "holds one bearer token, where the admin port asks for one");
 }
 
-export async function adminDoor({ config, metrics, tokenFile }: AdminFlags): Promise<AdminDoor> {
+/** `last` is where the same governor was found before: while it restarts, it has no lock. */
+export async function adminDoor({ config, metrics, tokenFile }: AdminFlags, last?: AdminDoor): Promise<AdminDoor> {
   const { findServe } = await import("../config/lock.ts");
   // Another user's lock cannot be read, but the public door may be open all the same.
-  const found = metrics === undefined ? await findServe(config).catch(() => undefined) : undefined;
-  return found ?? { admin: metrics ?? DEFAULT_ADMIN, token: tokenFile && (await Deno.readTextFile(tokenFile)).trim() };
+  const found = (metrics === undefined ? await findServe(config).catch(() => undefined) : undefined) ?? last;
+  if (found) return found;
+  if (metrics === undefined && config !== configFlag().defaultValue) {
+    throw new Error(`found no vig serve on ${config}; if it runs as another user, give its admin port with --metrics`);
+  }
+  return { admin: metrics ?? DEFAULT_ADMIN, token: tokenFile && (await Deno.readTextFile(tokenFile)).trim() };
 }

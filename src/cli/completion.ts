@@ -76,7 +76,7 @@ ${lines.join("\n")}`;
 const SHELLS = { bash, zsh, fish };
 
 export const completion: Command = new Command("completion")
-  .description("Print a shell's completion script")
+  .description("print a shell's completion script")
   .addArgument(new Argument("<shell>", "the shell").choices(Object.keys(SHELLS)))
   .addHelpText("after", "\nFor this shell:  source <(vig completion bash)")
   .action((shell: keyof typeof SHELLS) => console.log(SHELLS[shell]([...nodesOf(completion.parent!)])));

@@ -10,6 +10,7 @@ import type { Size } from "./top_terminal.ts";
 
 type Style = Parameters<typeof styleText>[0];
 
+const DROPS_WIDTH = 15;
 /** Heading, width, and whether it holds a number. The stream's name takes the width that is left. */
 const COLUMNS = [
   ["CLASS", 5, false],
@@ -17,7 +18,7 @@ const COLUMNS = [
   ["OUT/s", 5, true],
   ["AGE", 6, true],
   ["STALE", 5, true],
-  ["DROPS", 15, false],
+  ["DROPS", DROPS_WIDTH, false],
   ["VARIANT", 7, false],
   ["MARGIN", 6, true],
 ] as const;
@@ -46,7 +47,12 @@ export function topScreen(status: Status, { columns, rows }: Size): string {
   const streams = models.flatMap((model) =>
     model.streams.length === 0
       ? [line(row(printable(model.name), [CLASS_NAMES[model.class], "idle"]), "dim")]
-      : model.streams.map((stream) => line(row(streamName(model, stream), cells(model, stream)), colourOf(stream)))
+      : model.streams.flatMap((stream) => {
+        const drops = dropsOf(stream);
+        const fits = drops.length <= DROPS_WIDTH;
+        const first = row(streamName(model, stream), cells(model, stream, fits ? drops : "see below"));
+        return [first, ...fits ? [] : [`  dropped: ${drops}`]].map((text) => line(text, colourOf(stream)));
+      })
   );
   const strips = models.filter((model) => model.runs.length > 0).map(({ name, runs }) =>
     line(
@@ -103,18 +109,20 @@ function streamName(model: ModelStatus, { name }: StreamStatus): string {
   return printable(`${model.name} ${name.replace(/^(?:[\d.]+|\[.*\])(?=:\d+$)/, "")}`);
 }
 
-function cells(model: ModelStatus, stream: StreamStatus): string[] {
+function dropsOf({ outcomes }: StreamStatus): string {
+  return Object.entries(outcomes).filter(([outcome]) => outcome !== "ok").sort((a, b) => b[1] - a[1])
+    .map(([why, count]) => `${count} ${DROP_NAMES[why] ?? printable(why)}`).join(", ");
+}
+
+function cells(model: ModelStatus, stream: StreamStatus, drops: string): string[] {
   const rate = (hertz: number): string => hertz.toFixed(hertz < 99.95 ? 1 : 0);
-  const drops = Object.entries(stream.outcomes).filter(([outcome]) => outcome !== "ok").sort((a, b) => b[1] - a[1]);
   return [
     CLASS_NAMES[model.class],
     rate(stream.request_hz),
     rate(stream.result_hz),
     stream.age_ms === undefined ? "-" : duration(stream.age_ms),
     stream.stale_permille === undefined || stream.silent ? "-" : `${Math.ceil(stream.stale_permille)}‰`,
-    stream.silent
-      ? "(silent)"
-      : drops.map(([why, count]) => `${count} ${DROP_NAMES[why] ?? printable(why)}`).join(" ") || "-",
+    stream.silent ? "(silent)" : drops || "-",
     printable(stream.variant ?? model.variant),
     `${Math.round(model.margin_percent)}%`,
   ];

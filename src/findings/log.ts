@@ -63,7 +63,10 @@ export class FindingLog {
   sweep(): void {
     for (const entry of this.#entries.values()) {
       if (entry.expiresMs > this.nowMs()) this.#say(entry);
-      else this.#end(entry, { ...entry.finding, status: "ok", message: `${entry.finding.id} is over`, fix: undefined });
+      else if (entry.active) {
+        const { id, model, variant, stream, message } = entry.finding;
+        this.#end(entry, { id, status: "ok", model, variant, stream, message: `over now: ${message.split("\n")[0]}` });
+      }
     }
   }
 

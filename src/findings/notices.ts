@@ -55,6 +55,12 @@ export function noticeFinding(model: Model, notice: Notice, stream?: string): Fi
         stream,
       };
     case "starved":
+      if (model.class === "protected") {
+        return warn(
+          `starved: not served for ${duration(figures.waitedMs)}; a run needs ${duration(figures.neededMs)}`,
+          "raise its max_age_ms or give it a faster variant; vig doctor says whether the protected work fits",
+        );
+      }
       return warn(
         `starved: not served for ${duration(figures.waitedMs)}; a run needs ${duration(figures.neededMs)}` +
           (figures.roomMs === undefined ? "" : `, and protected work leaves ${duration(figures.roomMs)} at a time`),
@@ -76,7 +82,7 @@ export function noticeFinding(model: Model, notice: Notice, stream?: string): Fi
           ? `its estimate of ${duration(figures.estimateMs)} fits no gap, so it runs once to check it`
           : "its runtime is unknown, so it runs once to measure it") +
           `; that may delay a protected frame (trial ${figures.trials})`,
-        "name the model in the config and run vig profile",
+        "run vig profile, which measures every model that the config names",
       );
     case "no_room":
     case "cost_corrected":

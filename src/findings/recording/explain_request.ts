@@ -69,9 +69,7 @@ function cause(request: Request): string {
     case "superseded":
       return `It gave way to ${other}, a newer frame of its stream, as policy latest asks.`;
     case "stale":
-      return endMs - arrivalMs < IDLE_MS
-        ? `It was ${age} old on arrival${limit}: no result could come in time. The delay arose before vig.`
-        : `It was ${age} old${limit}: even a typical run would have ended too late.`;
+      return staleCause(arrivalMs - captureMs!, endMs - captureMs!, maxAgeMs ?? Infinity);
     case "queue_full":
       return `Its lane was full, with a queue.capacity of ${request.capacity}${by ? `, when ${other} came` : ""}.`;
     case "cancelled":
@@ -83,6 +81,17 @@ function cause(request: Request): string {
   }
 }
 
+function staleCause(onArrivalMs: number, ageMs: number, maxAgeMs: number): string {
+  const limit = `its max age is ${duration(maxAgeMs)}`;
+  if (onArrivalMs >= maxAgeMs) {
+    return `It was ${duration(onArrivalMs)} old on arrival, and ${limit}. The delay arose before vig.`;
+  }
+  const age = `It was ${duration(ageMs)} old (${duration(onArrivalMs)} on arrival), and ${limit}.`;
+  return ageMs >= maxAgeMs
+    ? age
+    : `${age}\nBy the model's recent runs, the ${duration(maxAgeMs - ageMs)} left were too few for a result.`;
+}
+
 /** Names what took most of the wait. */
 function blame(history: History, request: Request, meanwhile: Meanwhile[]): string {
   const totals = [...Map.groupBy(meanwhile, (row) => row.request?.model)]
@@ -90,7 +99,7 @@ function blame(history: History, request: Request, meanwhile: Meanwhile[]): stri
   const most = totals.sort((a, b) => b.ms - a.ms)[0];
   if (!most || most.ms < IDLE_MS) return "";
   const named = (other: Request): string => `${subjectOf({ model: other.model ?? "?" })} (${other.class ?? "?"})`;
-  const lead = ` For ${duration(most.ms)} of its wait the accelerator`;
+  const lead = `\nFor ${duration(most.ms)} of its wait the accelerator`;
   if (most.last.request) return `${lead} ran ${named(most.last.request)}.`;
   const next = staysWithin(history, { fromMs: most.last.toMs, toMs: Infinity })[0]?.request;
   return `${lead} was kept free${next && next !== request ? `; the next to run was ${named(next)}` : ""}.`;

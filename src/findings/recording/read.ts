@@ -1,4 +1,5 @@
 /** Reads recordings a segment at a time, so that hours of them fit in memory. */
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { constants, gunzipSync, gzipSync } from "node:zlib";
 import { messageOf } from "../../oip/status.ts";
@@ -53,6 +54,7 @@ export function recordingFiles(folder: string): string[] {
 
 /** From a saved file, or from the folder of `serve --record`, where a damaged file costs only its own seconds. */
 export function* segmentsAt(path: string, warn: (message: string) => void): Generator<Segment> {
+  if (!existsSync(path)) throw new Error(`there is no recording at ${path}`);
   if (!Deno.statSync(path).isDirectory) return yield* segmentsOf(Deno.readFileSync(path), path);
   for (const file of recordingFiles(path).map((name) => join(path, name))) {
     try {
