@@ -127,7 +127,10 @@ def main() -> None:
     parser.add_argument("--stream", default="front", help="the camera's name")
     args = parser.parse_args()
 
-    frame = blank_frame(args.url, args.model)
+    try:
+        frame = blank_frame(args.url, args.model)
+    except InferenceServerException as error:
+        raise SystemExit(f"cannot read the inputs of {args.model} at {args.url}: {error.message()}") from error
     camera = Camera(args.url, args.model, args.stream)
     start = time.monotonic()
     for index in range(round(args.seconds * args.rate)):
