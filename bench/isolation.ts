@@ -1,5 +1,5 @@
 /** What a client that streams large frames costs a protected stream of small ones. */
-import { CAMERA_PERIOD_MS, frame, runFlows, SIZES } from "./rig/client.ts";
+import { CAMERA_PERIOD_MS, frame, runFlows, SIZES, WARM_UP_CALLS } from "./rig/client.ts";
 import { added, pair, printTable, printTarget, type Spread, spread } from "./rig/figures.ts";
 import { CAMERA } from "./rig/proxies.ts";
 import type { Rig } from "./rig/rig.ts";
@@ -23,7 +23,7 @@ export default async function isolation(rig: Rig): Promise<void> {
   const gains: Record<string, Spread> = {};
   for (const [name, address] of Object.entries(routes).filter(([name]) => rig.settings.via.test(name))) {
     const camera = { address, files: small, count: count + OVERHANG_CALLS, periodMs: CAMERA_PERIOD_MS };
-    const [, [alone]] = await runFlows(rig, [[{ ...camera, count: 300, periodMs: 0 }], [camera]]);
+    const [, [alone]] = await runFlows(rig, [[{ ...camera, count: WARM_UP_CALLS, periodMs: 0 }], [camera]]);
     const [[[beside]]] = await Promise.all([
       runFlows(rig, [[camera]]),
       runFlows(rig, [[{ address, files: bulk, count: count + 2 * OVERHANG_CALLS, periodMs: BULK_PERIOD_MS }]]),

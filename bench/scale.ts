@@ -1,6 +1,6 @@
 /** What many models and connections do to a call, and to a scrape. */
 import { MAX_CONNECTIONS } from "../src/gateway/limits.ts";
-import { frame, runFlows } from "./rig/client.ts";
+import { frame, runFlows, WARM_UP_CALLS } from "./rig/client.ts";
 import { added, pair, printTable, quantile, spread, timeMs } from "./rig/figures.ts";
 import type { Rig } from "./rig/rig.ts";
 
@@ -21,7 +21,7 @@ export default async function scale(rig: Rig): Promise<void> {
     const timed = await runFlows(
       rig,
       [backend, vig.address].flatMap((address) => [
-        [{ ...flow, address, count: Math.max(connections, CALLS), periodMs: 0 }],
+        [{ ...flow, address, count: WARM_UP_CALLS, periodMs: 0 }],
         [{ ...flow, address }],
       ]),
     );

@@ -50,7 +50,7 @@ export async function runFlows(rig: Rig, steps: Flow[][]): Promise<number[][][]>
 }
 
 /** Enough calls for V8 to compile the hot paths, sent back to back and not counted. */
-const WARM_UP_CALLS = 300;
+export const WARM_UP_CALLS = 2000;
 const WARM_UP_BYTES = 100e6;
 
 /**
