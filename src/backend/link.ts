@@ -1,5 +1,6 @@
 /** The HTTP/2 connection to one server, replaced whenever it is spent. */
 import http2 from "node:http2";
+import type { Socket } from "node:net";
 import { splitAddress } from "../oip/address.ts";
 import { dial } from "../oip/socket.ts";
 import type { Metadata } from "../oip/status.ts";
@@ -18,12 +19,18 @@ export interface Outbound {
   reset(): void;
 }
 
+interface Connection {
+  session: http2.ClientHttp2Session;
+  socket: Socket;
+  calls: number;
+  resets: number;
+}
+
 export class Link {
   readonly #address: string;
   readonly #lost: () => void;
-  /** With the resets that each has seen. */
-  readonly #sessions = new Map<http2.ClientHttp2Session, number>();
-  #current: http2.ClientHttp2Session | undefined;
+  readonly #connections = new Set<Connection>();
+  #current: Connection | undefined;
 
   /** `lost` hears when the server has ended a connection that was up. */
   constructor(address: string, lost: () => void) {
@@ -32,8 +39,10 @@ export class Link {
   }
 
   request(path: string, metadata: Metadata): Outbound {
-    if (!this.#current || this.#current.closed || this.#current.destroyed) this.#current = this.#connect();
-    const session = this.#current;
+    if (!this.#current || this.#current.session.closed || this.#current.session.destroyed) {
+      this.#current = this.#connect();
+    }
+    const connection = this.#current;
     const headers = {
       ...metadata,
       ":method": "POST",
@@ -42,39 +51,50 @@ export class Link {
       te: "trailers",
     };
     const abort = new AbortController();
-    const stream = writeSingly(session.request(headers, { signal: abort.signal }));
+    const stream = writeSingly(connection.session.request(headers, { signal: abort.signal }));
+    connection.calls++;
+    stream.once("close", () => {
+      connection.calls--;
+      this.#hangUpIfSpent(connection);
+    });
     const reset = (): void => {
       if (stream.destroyed) return;
       abort.abort();
-      const resets = (this.#sessions.get(session) ?? 0) + 1;
-      this.#sessions.set(session, resets);
-      if (resets >= MAX_RESETS && session === this.#current) this.retire();
+      if (++connection.resets >= MAX_RESETS && connection === this.#current) this.retire();
     };
     return { stream, reset };
   }
 
   /** Calls in flight finish on the old connection, and new ones get a new one. */
   retire(): void {
-    this.#current?.off("close", this.#lost).close();
+    const connection = this.#current;
     this.#current = undefined;
+    connection?.session.off("close", this.#lost);
+    if (connection) this.#hangUpIfSpent(connection);
   }
 
   close(): void {
-    for (const session of this.#sessions.keys()) session.destroy();
+    for (const { socket } of this.#connections) socket.destroy();
   }
 
-  #connect(): http2.ClientHttp2Session {
+  #hangUpIfSpent(connection: Connection): void {
+    if (connection !== this.#current && connection.calls === 0) connection.socket.destroy();
+  }
+
+  #connect(): Connection {
     const { host, port } = splitAddress(this.#address);
-    const session = http2.connect(`http://${this.#address}`, {
-      ...HTTP2_OPTIONS,
-      createConnection: () => dial(host, port),
+    const socket = dial(host, port);
+    const session = http2.connect(`http://${this.#address}`, { ...HTTP2_OPTIONS, createConnection: () => socket });
+    const connection = { session, socket, calls: 0, resets: 0 };
+    this.#connections.add(connection);
+    socket.once("close", () => this.#connections.delete(connection));
+    session.once("goaway", () => {
+      if (connection === this.#current) this.#current = undefined;
     });
-    this.#sessions.set(session, 0);
     // Each stream reports its own end.
     session.on("error", () => {});
-    session.once("close", () => this.#sessions.delete(session));
     session.once("connect", () => openWindow(session));
-    session.once("remoteSettings", () => session.once("close", this.#lost));
-    return session;
+    session.once("remoteSettings", () => connection === this.#current && session.once("close", this.#lost));
+    return connection;
   }
 }

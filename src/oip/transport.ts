@@ -1,5 +1,6 @@
 /** HTTP/2 settings for both sides of the relay. */
 import type http2 from "node:http2";
+import "./goaway.ts";
 
 /** A whole frame fits in the window, so that no upload waits for a round trip. */
 const WINDOW_BYTES = 16 * 2 ** 20;

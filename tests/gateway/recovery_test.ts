@@ -115,3 +115,21 @@ Deno.test("a bad config is exit 1 and wrong usage is exit 2", async () => {
   assert.deepEqual([bad.code, bad.stderr], [1, `${file.path}:1:1: backend: is required\n`]);
   for (const args of [["serve", "--listen", "9001"], ["serv"], []]) assert.equal((await runVig(args)).code, 2);
 });
+
+Deno.test("clients that say GOAWAY, with and without calls open, do not crash the executable", async () => {
+  const backend = await startSim([{ name: "a", p50Ms: 1 }]);
+  await using file = await writeConfig({ backend: { grpc_endpoint: backend.address } });
+  // glibc then overwrites freed memory, so that any use of it fails at once.
+  await using vig = await startVig(file.path, [], {
+    MALLOC_PERTURB_: "165",
+    GLIBC_TUNABLES: "glibc.malloc.tcache_count=0",
+  });
+  for (let round = 0; round < 20; round++) {
+    const client = new Client(vig.grpc);
+    const fates = [1, 2, 3].map(() => fate(client.infer(request("a", "", {}, 100_000))));
+    await (round % 2 ? fates[0] : Promise.all(fates));
+    client.close();
+    assert.deepEqual(await Promise.all(fates), ["ok", "ok", "ok"]);
+  }
+  backend.kill();
+});

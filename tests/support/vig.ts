@@ -55,9 +55,12 @@ export async function runVig(args: string[], options: Deno.CommandOptions = {}) 
 }
 
 /** `vig serve` on free ports. */
-export async function startVig(configPath: string, args: string[] = []) {
+export async function startVig(configPath: string, args: string[] = [], env: Record<string, string> = {}) {
   const flags = ["serve", "-c", configPath, "--listen", ANY_PORT, "--metrics", ANY_PORT, "--http", ANY_PORT, ...args];
-  const child = spawn(VIG[0], [...VIG.slice(1), ...flags], { stdio: ["ignore", "inherit", "pipe"] });
+  const child = spawn(VIG[0], [...VIG.slice(1), ...flags], {
+    env: { ...Deno.env.toObject(), ...env },
+    stdio: ["ignore", "inherit", "pipe"],
+  });
   const exited = once(child, "close").then(([code]) => code as number | null);
   const log: string[] = [];
   createInterface(child.stderr).on("line", (line) => log.push(line));
