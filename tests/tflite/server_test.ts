@@ -1,5 +1,9 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import http2 from "node:http2";
 import { join } from "node:path";
+import { encodeRequest, pathOf } from "../../src/oip/codec.ts";
+import { framed } from "../../src/oip/framing.ts";
 import { Code } from "../../src/oip/status.ts";
 import { numbersOf, packNumbers } from "../../src/oip/tensors.ts";
 import * as tflite from "../../src/servers/tflite.ts";
@@ -18,7 +22,8 @@ const tinyModel = (repository: string, folder: string, operation: string, type: 
   runPython(join(import.meta.dirname!, "tiny_model.py"), [join(repository, folder, "model.tflite"), operation, type]);
 
 Deno.test("the TFLite server on XNNPACK", async (t) => {
-  await using server = await startTflite(VIG);
+  // Freed memory is overwritten, so that any use of it is a crash.
+  await using server = await startTflite(VIG, { env: { MALLOC_PERTURB_: "165" } });
   using client = connect(server.grpc);
   const successes = async () =>
     (await client.call("ModelStatistics", { name: "hand_lite" })).model_stats[0].inference_stats!.success!.count;
@@ -73,6 +78,27 @@ Deno.test("the TFLite server on XNNPACK", async (t) => {
     await assert.rejects(client.call("SystemSharedMemoryRegister", { name: "frames" }), /not implement/);
     await client.infer(good);
     assert.equal(await successes(), 2);
+  });
+
+  await t.step("never runs a request that was cut off, and outlives a client that says goodbye", async () => {
+    const session = http2.connect(`http://${server.grpc}`);
+    const send = async (bytes: Uint8Array) => {
+      const stream = session.request({ ":method": "POST", ":path": pathOf("ModelInfer") });
+      const [headers] = await once(stream.end(bytes).resume(), "response");
+      return Number(headers["grpc-status"]);
+    };
+    const whole = framed(encodeRequest("ModelInfer", frame("hand_lite")));
+    for (const bytes of [whole.subarray(0, -1), new Uint8Array(), framed(Uint8Array.of(0xff))]) {
+      assert.equal(await send(bytes), Code.INVALID_ARGUMENT);
+    }
+    await new Promise<void>((closed) => session.close(closed));
+    await client.infer(frame("hand_lite"));
+    assert.equal(await successes(), 3);
+  });
+
+  await t.step("answers each request of a stream, where an error leaves it open", async () => {
+    const printed = await runPython(join(import.meta.dirname!, "stream.py"), [server.grpc]);
+    assert.equal(printed, "[('a', False), ('b', True), ('c', False)]\n");
   });
 });
 

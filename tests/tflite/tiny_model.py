@@ -18,7 +18,9 @@ code = getattr(schema.BuiltinOperator, operation)
 types = {"a": datatype, "b": datatype, "result": "BOOL" if operation == "EQUAL" else datatype}
 graph = make(
     schema.SubGraphT,
-    tensors=[make(schema.TensorT, name=name, shape=[2], type=getattr(schema.TensorType, types[name])) for name in types],
+    tensors=[
+        make(schema.TensorT, name=name, shape=[2], type=getattr(schema.TensorType, types[name])) for name in types
+    ],
     inputs=[0, 1],
     outputs=[2],
     operators=[make(schema.OperatorT, inputs=[0, 1], outputs=[2])],
