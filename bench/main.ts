@@ -8,6 +8,7 @@ import { python } from "../tests/support/real_install.ts";
 import { Rig } from "./rig/rig.ts";
 
 const SECTIONS = [
+  "planner",
   "latency",
   "handoff",
   "isolation",
@@ -16,12 +17,16 @@ const SECTIONS = [
   "paths",
   "tls",
   "rest",
+  "rest_json",
   "scale",
   "digest",
   "profiling",
   "sockets",
+  "operations",
   "generation",
   "tflite",
+  "overload",
+  "takeover",
 ];
 
 /** These need hardware that few machines have, so they run only when named. */

@@ -72,11 +72,12 @@ function mustFollow({ state }: Moment, request: Request): boolean {
   return state.running.some((run) => run.request.model === request.model && run.request.stream === request.stream);
 }
 
-function blankFlow(model: number, request: Request | undefined, isProtected: boolean, options: Option[]): Flow {
+function blankFlow(model: number, request: Request | undefined, rank: number, options: Option[]): Flow {
   return {
     model,
     request,
-    isProtected,
+    rank,
+    isProtected: rank === Class.Protected,
     isCamera: false,
     options,
     staleWeight: 0,
@@ -94,6 +95,7 @@ function blankFlow(model: number, request: Request | undefined, isProtected: boo
     maxAgeMs: 0,
     deadlineMs: 0,
     freshUntilMs: 0,
+    staleShare: 0,
     blocking: false,
     firstDue: 0,
     stride: 0,
@@ -116,11 +118,12 @@ function cameraFlow(
   const model = state.spec.models[index];
   const { cadence } = stream;
   const { periodMs } = cadence;
-  const flow = blankFlow(index, request, model.class === Class.Protected, options);
+  const flow = blankFlow(index, request, model.class, options);
   const runMs = fastest(flow).medianMs;
   const weight = weights.CLASS_WEIGHTS[model.class];
   accountStaleness(stream, nowMs);
   flow.isCamera = true;
+  flow.staleShare = stream.staleShare;
   flow.staleWeight = weight * (1 + weights.SHORTAGE_GAIN * stream.staleShare);
   flow.lateWeight = weight * weights.LATE_SHARE;
   const thinned = 1 + weights.THINNED_GAIN * stream.skipShare;
@@ -138,6 +141,15 @@ function cameraFlow(
     : periodMs + Math.max(stream.deadlineMs < NEVER ? stream.deadlineMs : periodMs, cadence.lagMs + 2 * runMs);
   const underWay = stream.open > (request ? 1 : 0);
   flow.freshUntilMs = Math.max((underWay ? stream.startedMs : stream.deliveredMs) + flow.maxAgeMs - nowMs, 0);
+  // A stream that starts or resumes is stale through nobody's fault, which is no reason to give up quality.
+  const starts = request?.serial === stream.startedSerial + 1 &&
+    stream.startedMs + flow.maxAgeMs <= request.waitingSinceMs;
+  if (starts && options.length > 1) {
+    flow.freshUntilMs = Math.max(
+      Math.min(request.waitingSinceMs + 2 * options[0].safeMs, request.expiresMs) - nowMs,
+      0,
+    );
+  }
   flow.blocking = stream.blocking && request !== undefined;
   const gapMs = rateGapMs(model, periodMs);
   // A tenth of a period absorbs the jitter of the captures that the rate is counted on.
@@ -159,13 +171,12 @@ function queueFlow(moment: Moment, index: number, waiting: Request[], streams: S
   const { state, nowMs } = moment;
   const model = state.spec.models[index];
   const head = waiting.at(0);
-  const isProtected = model.class === Class.Protected && !head?.probe;
-  const flow = blankFlow(index, head, isProtected, optionsOf(moment, index, head));
+  const flow = blankFlow(index, head, head?.probe ? Class.BestEffort + 1 : model.class, optionsOf(moment, index, head));
   const weight = head?.probe ? weights.PROBE_WEIGHT : weights.CLASS_WEIGHTS[model.class];
   const runMs = fastest(flow).medianMs;
   const unservedMs = head && !head.probe ? Math.max(nowMs - state.lanes[index].unservedSinceMs, 0) : 0;
   const aged = weight * weights.WAIT_SHARE * (1 + unservedMs / (weights.AGEING_MS + runMs));
-  flow.waitWeight = isProtected ? aged : Math.min(aged, weights.MOST_WAIT_WEIGHT);
+  flow.waitWeight = flow.isProtected ? aged : Math.min(aged, weights.MOST_WAIT_WEIGHT);
   flow.lateWeight = weight;
   flow.reward = flow.waitWeight * runMs;
   flow.serial = model.stateful || Boolean(head?.ordered || head?.work);

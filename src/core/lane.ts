@@ -12,6 +12,8 @@ import { optimisticMs } from "./variants.ts";
 /** Under back-pressure this many more calls are held open beyond the capacity; the clients wait on them. */
 export const MAX_HELD_BACK = 4096;
 const MAX_PROBES = 64;
+/** A job that takes less than this share of its max age has the time, although it arrives a little old. */
+const SURELY_FITS = 0.95;
 /** A lane that has been empty for this long is not being starved. */
 const IDLE_MS = 5000;
 
@@ -106,11 +108,17 @@ function staleAtMs(state: State, request: Request, nowMs: number): number {
   const model = state.spec.models[request.model];
   const lane = state.lanes[request.model];
   if (request.expiresMs === NEVER || request.ordered || model.policy === Policy.NeverDrop) return NEVER;
-  const leastMs = request.work
-    ? lane.cost ? quantumMs(lane.cost, request.work.context, 1) : 0
-    : optimisticMs(lane, model, request.variant);
+  const leastMs = request.work ? leastWorkMs(lane, model, request) : optimisticMs(lane, model, request.variant);
   const hopeless = request.waitingSinceMs + leastMs >= request.expiresMs;
   return hopeless && mayRetry(lane, model, nowMs) ? request.expiresMs : request.expiresMs - leastMs;
+}
+
+/** A job in quanta that would expire half done is not begun, where its successor will have the time. */
+function leastWorkMs({ cost, pace }: Lane, model: ModelSpec, { work, begun, expiresMs, captureMs }: Request): number {
+  const wholeMs = pace.units > 0 ? work!.units * pace.ms / pace.units : NEVER;
+  const succeeded = model.policy === Policy.Latest && model.periodMs !== undefined;
+  if (!begun && succeeded && wholeMs < (expiresMs - captureMs) * SURELY_FITS) return wholeMs;
+  return cost ? quantumMs(cost, work!.context, 1) : 0;
 }
 
 /** A lane that moves keeps its requests, however long its queue. */

@@ -17,9 +17,6 @@ const FREE = 0, SAFE_FREE = 1, MODEL = 2, RUN_DUE = 3, RUN_WEIGHT = 4, SLOT_CELL
 /** Beyond this many standard deviations a risk is taken as none. */
 const RISK_SIGMAS = 2.5;
 
-/** Each step is planned again once the one before has ended, so old uncertainty fades rather than adds up. */
-const CARRIED_VARIANCE = 0.5;
-
 /** Nodes are reused from search to search, so that deciding makes no garbage. */
 export class Node {
   readonly flows = new Float64Array(MAX_FLOWS * FLOW_CELLS);
@@ -104,7 +101,7 @@ export class Node {
     const inherited = idleMs > 0
       ? Math.max(parent.variance - idleMs * idleMs / 4, flow.jitterMs * flow.jitterMs)
       : parent.variance;
-    this.variance = inherited * CARRIED_VARIANCE + option.variance * scale * scale;
+    this.variance = inherited + option.variance * scale * scale;
     slots[slot + FREE] = this.finishMs;
     slots[slot + SAFE_FREE] = this.safeFinishMs;
     slots[slot + MODEL] = flow.model;

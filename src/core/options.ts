@@ -1,5 +1,6 @@
 /** The ways in which a request can run: as which variant, or in quanta of what size. */
 import type { Option, Quanta } from "./problem.ts";
+import { unitDoubtMs } from "./quantum.ts";
 import { leastRun, leastUnits } from "./room.ts";
 import { admittedMs, type Estimate, varianceOf } from "./runtime.ts";
 import { type ModelSpec, Policy } from "./spec.ts";
@@ -73,5 +74,13 @@ export function quantaOf({ state }: Moment, request: Request): Quanta | undefine
   const longest = outranked ? Math.floor(Math.max(LONGEST_QUANTUM_MS - fixedMs, fixedMs) / cost.unitMs) : NEVER;
   const trusted = outranked ? Math.max(cost.mostUnits, least) * GROWTH : NEVER;
   const mostUnits = Math.max(Math.min(longest, trusted), least);
-  return { fixedMs, unitMs: cost.unitMs, units: Math.max(request.work.units, 1), leastUnits: least, mostUnits };
+  return {
+    fixedMs,
+    unitMs: cost.unitMs,
+    units: Math.max(request.work.units, 1),
+    leastUnits: least,
+    mostUnits,
+    triedUnits: cost.mostUnits,
+    doubtMs: unitDoubtMs(cost),
+  };
 }

@@ -22,8 +22,8 @@ const LONGEST_IDLE_MS = 50;
 const OVERDUE_SHARE = 0.05;
 /** Work that goes past guarded streams waits this long at most for the best moment. */
 const LONGEST_COURTESY_MS = 1000;
-/** A request is handed over this long before the running one should end: a late timer and a hand-off. */
-const PIPELINE_LEAD_MS = 2;
+/** A request is handed over this long before the running one should end: the answer's way back, a late timer, and its own way there. */
+const PIPELINE_LEAD_MS = 5;
 
 /** Starts what should start now, and sets when to plan again. */
 export function dispatch(moment: Moment, table: Interference): void {
@@ -31,7 +31,11 @@ export function dispatch(moment: Moment, table: Interference): void {
   state.planAtMs = NEVER;
   while (hasFreeSlot(state) && hasWaiting(state)) {
     const next = decide(moment, table);
-    if (typeof next === "number") return void (state.planAtMs = nowMs + next);
+    if (typeof next === "number") {
+      state.planAtMs = nowMs + next;
+      state.idleSinceMs = Math.min(state.idleSinceMs, nowMs);
+      return;
+    }
     launch(moment, next);
   }
 }
@@ -50,7 +54,7 @@ export function lookAhead(moment: Moment, table: Interference): void {
   const freeMs = Math.min(...slotsOf(moment, table).map((slot) => slot.freeMs));
   const follows = next === steps[0] && next.startMs <= freeMs && !hasFreeSlot(state);
   if (follows && queued < depth * state.spec.slots && !clashes(state, request) && !verdict(moment, request)) {
-    if (freeMs <= PIPELINE_LEAD_MS * (queued + 1)) {
+    if (freeMs <= PIPELINE_LEAD_MS) {
       launch(moment, dispatchOf(moment, steps));
       return lookAhead(moment, table);
     }
@@ -75,6 +79,7 @@ function launch(moment: Moment, next: Dispatch): void {
   if (reason) return drop(moment, request, reason);
   takeOut(moment.state, request);
   start(moment, next);
+  moment.state.idleSinceMs = NEVER;
 }
 
 /** What to start, or how long to wait. */
@@ -95,8 +100,8 @@ function decide(moment: Moment, table: Interference): Dispatch | number {
 }
 
 function plan(moment: Moment, table: Interference, all: Flow[]): Step[] {
-  const guard = guardingClass(moment, all);
-  const flows = mostPressing(moment, all.filter((flow) => !isUnmeasuredBelow(moment, flow, guard)));
+  const guard = guardingClass(all);
+  const flows = mostPressing(all.filter((flow) => !isUnmeasuredBelow(moment, flow, guard)));
   if (!flows.some((flow) => flow.request)) return [];
   yieldSpareFrames(flows);
   const slots = slotsOf(moment, table);
@@ -105,7 +110,7 @@ function plan(moment: Moment, table: Interference, all: Flow[]): Step[] {
     const units = only.quanta ? Math.min(only.quanta.units, only.quanta.mostUnits) : 0;
     return [{ flow: only, present: true, option: only.options[0], units, startMs: slots[0].freeMs }];
   }
-  return search({ flows, slots, interference: table });
+  return search({ flows, slots, interference: table, awaitedRank: awaitedRank(moment.state, flows) });
 }
 
 /** A frame that freshness does not need is worth less than any waiting request. */
@@ -117,28 +122,30 @@ function yieldSpareFrames(flows: Flow[]): void {
   for (const flow of flows) if (flow.isCamera) flow.reward = Math.min(flow.reward, worth / 2 * fastest(flow).medianMs);
 }
 
-function classOf({ spec }: State, flow: Flow): number {
-  return flow.request?.probe ? Class.BestEffort + 1 : spec.models[flow.model].class;
+/** The best class among the requests that have come while the planner idled. To idle again for their equals might never end. */
+function awaitedRank({ idleSinceMs }: State, flows: Flow[]): number {
+  const fresh = flows.filter(({ request }) => request && request.waitingSinceMs > idleSinceMs);
+  return fresh.reduce((best, { rank }) => Math.min(best, rank), NEVER);
 }
 
 /** The highest class among the guarded flows; below all classes where there is none. */
-function guardingClass({ state }: Moment, flows: Flow[]): number {
-  const highest = flows.reduce((best, flow) => Math.min(best, classOf(state, flow)), NEVER);
+function guardingClass(flows: Flow[]): number {
+  const highest = flows.reduce((best, flow) => Math.min(best, flow.rank), NEVER);
   return highest <= Class.High ? highest : NEVER;
 }
 
 function isUnmeasuredBelow({ state }: Moment, flow: Flow, guard: number): boolean {
-  if (classOf(state, flow) <= guard) return false;
+  if (flow.rank <= guard) return false;
   const { runtimes, cost } = state.lanes[flow.model];
   return flow.request?.work ? !cost : flow.options.every(({ variant }) => runtimes[variant].p50Ms === 0);
 }
 
 /** The search takes the protected flows first, then those that have work here, by how much their waiting costs. */
-function mostPressing({ state }: Moment, flows: Flow[]): Flow[] {
+function mostPressing(flows: Flow[]): Flow[] {
   if (flows.length <= MAX_FLOWS) return flows;
   const pressure = (flow: Flow): number => {
     const weight = flow.isCamera ? flow.staleWeight / (1 + flow.freshUntilMs / flow.periodMs) : flow.waitWeight;
-    return weight * (flow.request ? 1 : classOf(state, flow) === Class.Protected ? 0.1 : 0.01);
+    return weight * (flow.request ? 1 : flow.rank === Class.Protected ? 0.1 : 0.01);
   };
   const ranked = flows.map((flow) => ({ flow, pressure: pressure(flow) })).sort((a, b) => b.pressure - a.pressure);
   const chosen = ranked.slice(0, MAX_FLOWS).map(({ flow }) => flow);
@@ -212,13 +219,13 @@ function dispatchOf(moment: Moment, steps: Step[]): Dispatch {
 /** Work that runs although no plan would choose it. It goes right after a guarded run, when the most slack is left. */
 function findException(moment: Moment, flows: Flow[]): Dispatch | undefined {
   const { state, nowMs } = moment;
-  const guard = guardingClass(moment, flows);
+  const guard = guardingClass(flows);
   const afterGuarded = state.ended.atMs === nowMs && state.spec.models[state.ended.model].class <= guard;
-  const guardedWaiting = flows.some((flow) => flow.request && classOf(state, flow) <= guard);
+  const guardedWaiting = flows.some((flow) => flow.request && flow.rank <= guard);
   for (const flow of flows) {
     const { request } = flow;
     if (!request || clashes(state, request)) continue;
-    const outranked = classOf(state, flow) > guard;
+    const outranked = flow.rank > guard;
     const owed = isOwed(moment, request);
     if (!owed && !(outranked && deservesTrial(moment, request))) continue;
     const lane = state.lanes[flow.model];

@@ -6,6 +6,8 @@ export interface Problem {
   flows: Flow[];
   slots: Slot[];
   interference: Interference;
+  /** The plan may begin by idling only for a flow of a higher class than this. */
+  awaitedRank: number;
 }
 
 export interface Slot {
@@ -39,6 +41,8 @@ export interface Flow {
   model: number;
   /** What runs if the plan starts with this flow's first item. Absent while that is only forecast. */
   request: Request | undefined;
+  /** Its class; one below the lowest for a probe. */
+  rank: number;
   isProtected: boolean;
   isCamera: boolean;
   /** Best first, each faster than the one before. */
@@ -65,6 +69,7 @@ export interface Flow {
   maxAgeMs: number;
   deadlineMs: number;
   freshUntilMs: number;
+  staleShare: number;
   /** The waiting frame has no successor until it has run. */
   blocking: boolean;
   /** The last item that may be served first, and the most items from one served to the next, by `min_rate_hz`. */
@@ -88,6 +93,9 @@ export interface Quanta {
   units: number;
   leastUnits: number;
   mostUnits: number;
+  /** The largest size that has run, and by how much less than `unitMs` one more unit may take. */
+  triedUnits: number;
+  doubtMs: number;
 }
 
 export interface Step {

@@ -10,7 +10,7 @@ export interface CostEstimate extends QuantumCost {
   /** The mean relative error of a prediction. */
   error: number;
   samples: number;
-  /** The largest quantum that has run. */
+  /** The largest quantum that has run at this level of cost. */
   mostUnits: number;
   /** Quanta in a row that were far slower than predicted. */
   surprises: number;
@@ -20,6 +20,8 @@ export interface CostEstimate extends QuantumCost {
 const FAR_OFF = 1.5;
 /** Fewer slow quanta in a row than this are a stall or a cold start. */
 const SHIFT_RUNS = 3;
+const DOUBT_SIGMAS = 2;
+const MOST_DOUBT = 0.75;
 const FIRST_ERROR = 0.03;
 const LEAST_ERROR = 0.01;
 const ERROR_GAIN = 0.05;
@@ -53,6 +55,11 @@ export function estimateOf({ runtimes, cost }: Lane, variant: number, work: Work
   return { p50Ms: ms, p99Ms: ms * (1 + (cost?.error ?? 0) * SIGMAS_PER_ERROR * P99_SIGMAS), marginPercent };
 }
 
+/** Quanta of one size cannot tell base from units; only a larger one can, and this says how much it may find. */
+export function unitDoubtMs({ covariance, unitMs }: CostEstimate): number {
+  return Math.min(DOUBT_SIGMAS * Math.sqrt(Math.max(covariance[8], 0)), unitMs * MOST_DOUBT);
+}
+
 /** `decisive`: the cost was in doubt, so one faster quantum overrules it. */
 export function learnCost(cost: CostEstimate, context: number, units: number, tookMs: number, decisive: boolean): void {
   const predictedMs = quantumMs(cost, context, units);
@@ -62,7 +69,9 @@ export function learnCost(cost: CostEstimate, context: number, units: number, to
   cost.samples++;
   cost.mostUnits = Math.max(cost.mostUnits, units);
   cost.surprises = ratio > FAR_OFF ? cost.surprises + 1 : 0;
-  if (ratio < (decisive ? 1 - FIRST_ERROR : 1 / FAR_OFF) || cost.surprises >= SHIFT_RUNS) return rescale(cost, ratio);
+  if (ratio < (decisive ? 1 - FIRST_ERROR : 1 / FAR_OFF) || cost.surprises >= SHIFT_RUNS) {
+    return rescale(cost, ratio, units);
+  }
   if (ratio > FAR_OFF && (familiar || cost.samples === 1)) return;
   // A machine can hold a quantum up but not hurry it, so a slow one is believed less.
   const noiseMs = Math.max(predictedMs * Math.max(cost.error, LEAST_ERROR), errorMs);
@@ -70,9 +79,9 @@ export function learnCost(cost: CostEstimate, context: number, units: number, to
   if (familiar) cost.error += (Math.min(Math.abs(ratio - 1), 3 * cost.error + LEAST_ERROR) - cost.error) * ERROR_GAIN;
 }
 
-function rescale(cost: CostEstimate, ratio: number): void {
+function rescale(cost: CostEstimate, ratio: number, units: number): void {
   const scaled = { baseMs: cost.baseMs * ratio, contextMs: cost.contextMs * ratio, unitMs: cost.unitMs * ratio };
-  Object.assign(cost, newCost(scaled), { samples: cost.samples, mostUnits: cost.mostUnits });
+  Object.assign(cost, newCost(scaled), { samples: cost.samples, mostUnits: units });
 }
 
 function filter(cost: CostEstimate, inputs: number[], errorMs: number, noise: number): void {

@@ -48,8 +48,8 @@ export const LEAST_RUNTIME_MS = 0.01;
 
 const USUAL_MARGIN_PERCENT = 110;
 export const CONTRADICTION_POINTS = 40;
-/** Ten points up for an overrun and one down for ten calm runs settle where one promise in a hundred breaks. */
-const RAISE_POINTS = 10;
+/** Five points up for an overrun and one down for ten calm runs settle where one run in fifty overruns. */
+const RAISE_POINTS = 5;
 const CALM_RUNS_PER_POINT = 10;
 const TRIAL_POINTS = 5;
 const MOST_EXTRA_POINTS = 100;

@@ -10,8 +10,8 @@ import {
   type Problem,
   type Step,
 } from "./problem.ts";
+import { setPrices } from "./prices.ts";
 import { clamp, NEVER } from "./state.ts";
-import { FRAME_WORTH, PROMISE_FACTOR } from "./weights.ts";
 
 /** A step always moves on by a group, so this also bounds a plan's length. */
 const GROUPS = 14;
@@ -19,9 +19,7 @@ const MAX_WIDTH = 4;
 /** The beam narrows as flows are added, so that width × flows² stays below this. */
 const EFFORT = 300;
 /** The horizon holds no more mean runtimes than this. */
-const HORIZON_RUNS = 10;
-/** The loads behind a price are rough, and too high a price drowns the real costs, so only this share is asked. */
-const PRICE_SHARE = 0.5;
+const HORIZON_RUNS = 12;
 /** A quantum may end at any of so many arrivals of a camera. */
 const QUANTUM_ENDS = 4;
 
@@ -116,7 +114,7 @@ class Search {
     const atMs = Math.max(arrivalMs(camera, item), readyMs);
     if (atMs > idleLimitMs) return;
     const successorMs = arrivalMs(camera, item + 1);
-    const mayHold = atMs === node.timeMs && !camera.blocking && successorMs < atMs + camera.options[0].medianMs;
+    const mayHold = atMs === node.timeMs && !camera.blocking && isWorthWaiting(camera, successorMs - atMs);
     for (const option of camera.options) {
       this.tryRun(node, index, item, atMs, option.medianMs, option, 0);
       if (mayHold && successorMs <= idleLimitMs) {
@@ -128,18 +126,23 @@ class Search {
   /** Tries the largest quantum, and those that end just before a frame arrives. */
   private tryQuanta(node: Node, index: number, readyMs: number): void {
     const { flows } = this.problem;
-    const { fixedMs, unitMs, units, leastUnits, mostUnits } = flows[index].quanta!;
+    const { fixedMs, unitMs, units, leastUnits, mostUnits, triedUnits, doubtMs } = flows[index].quanta!;
     const [option] = flows[index].options;
     const atMs = Math.max(readyMs, node.timeMs);
     const left = units - node.flows[index * FLOW_CELLS + NEXT];
     const most = Math.min(left, mostUnits);
     const least = Math.min(left, leastUnits);
+    const tryMost = (): void => this.tryRun(node, index, -1, atMs, fixedMs + most * unitMs, option, most);
+    if (hasOwnSlot(this.problem, flows[index])) return tryMost();
     let sizesLeft = 2 * QUANTUM_ENDS;
     const tryEnding = (endMs: number): boolean => {
-      const size = Math.floor((endMs - atMs - fixedMs) / unitMs);
-      if (size >= least && size < most && sizesLeft-- > 0) {
-        this.tryRun(node, index, -1, atMs, fixedMs + size * unitMs, option, size);
+      let size = Math.floor((endMs - atMs - fixedMs) / unitMs);
+      let runMs = fixedMs + size * unitMs;
+      if (size === triedUnits && size + 1 < most && atMs + runMs + unitMs - doubtMs < endMs) {
+        size++;
+        runMs += unitMs - doubtMs;
       }
+      if (size >= least && size < most && sizesLeft-- > 0) this.tryRun(node, index, -1, atMs, runMs, option, size);
       return size < most;
     };
     let boundMs = NEVER;
@@ -149,7 +152,7 @@ class Search {
       if (this.problem.slots.length === 1) boundMs = Math.min(boundMs, node.flows[other * FLOW_CELLS + READY]);
     }
     if (boundMs < NEVER && tryEnding(boundMs)) return;
-    this.tryRun(node, index, -1, atMs, fixedMs + most * unitMs, option, most);
+    tryMost();
     for (const flow of flows) {
       if (!flow.isCamera) continue;
       const first = newestItem(flow, atMs) + 1;
@@ -171,6 +174,8 @@ class Search {
   ): void {
     const { problem } = this;
     const flow = problem.flows[index];
+    const present = flow.request !== undefined && item <= 0;
+    if (node === root && !present && flow.rank >= problem.awaitedRank) return;
     for (let alone = false;; alone = true) {
       spare.place(problem, node, index, atMs, runMs, option, alone);
       const slowed = problem.slots.length > 1 && spare.finishMs - spare.startMs > runMs * 1.01 ||
@@ -214,9 +219,24 @@ class Search {
   }
 }
 
+/** Whether the next frame may be fresher by enough to pay for `waitMs` of idling. Rules out putting a run off for ever. */
+function isWorthWaiting({ options, periodMs, maxAgeMs, lagMs }: Flow, waitMs: number): boolean {
+  const runMs = options[0].medianMs;
+  const usableMs = Math.min(maxAgeMs - lagMs - runMs, runMs + waitMs);
+  return waitMs < runMs && (periodMs - waitMs) * (runMs + waitMs) > usableMs * waitMs;
+}
+
+/** Whether a queue can run all the time, slow nobody, and still leave a slot to the cameras. */
+function hasOwnSlot({ flows, slots, interference: { count, factors } }: Problem, queue: Flow): boolean {
+  if (slots.length === 1) return false;
+  const load = flows.reduce((sum, flow) => sum + (flow.isCamera ? fastest(flow).medianMs / flow.periodMs : 1), 0);
+  return load <= slots.length &&
+    flows.every((flow) => flow === queue || factors[flow.model * count + queue.model] === 1);
+}
+
 /** Twice the longest max age, as far as the steps reach. */
 function horizonMs({ flows, slots }: Problem): number {
-  let wantedMs = 0, runs = 0, busy = 0, longestMs = 0;
+  let wantedMs = 0, runs = 0, busy = 0;
   for (const flow of flows) {
     const runMs = flow.options[0].medianMs;
     const lastMs = flow.arrivalsMs[Math.min(flow.arrivalsMs.length - 1, 4)];
@@ -225,31 +245,7 @@ function horizonMs({ flows, slots }: Problem): number {
     const rate = flow.isCamera ? 1 / flow.periodMs : flow.load / runMs;
     runs += rate;
     busy += rate * runMs;
-    longestMs = Math.max(longestMs, runMs);
   }
   const stepMs = runs > 0 ? Math.max(busy / slots.length, 1) / runs : NEVER;
   return Math.min(wantedMs, HORIZON_RUNS * stepMs);
-}
-
-/**
- * Prices accelerator time at what it is worth to the first flow that would go short, if the most deserving were served
- * first. Returns the price of a millisecond of all slots.
- */
-function setPrices({ flows, slots }: Problem): number {
-  const worth = (flow: Flow): number =>
-    flow.isCamera ? flow.staleWeight * (flow.isProtected ? PROMISE_FACTOR : 1) / flow.load : 2 * flow.waitWeight;
-  let price = 0;
-  let room = slots.length;
-  for (const flow of flows.toSorted((a, b) => worth(b) - worth(a))) {
-    room -= flow.load;
-    if (room >= 0) continue;
-    price = worth(flow) * PRICE_SHARE;
-    break;
-  }
-  let slope = 0;
-  for (const flow of flows) {
-    flow.price = flow.isCamera ? Math.min(worth(flow), price) * flow.load : flow.load >= 1 ? flow.waitWeight : 0;
-    if (flow.isCamera) slope += flow.reward / flow.periodMs;
-  }
-  return price * slots.length + Math.min(slope, FRAME_WORTH);
 }

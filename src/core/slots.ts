@@ -23,6 +23,8 @@ const MAX_QUARANTINED = 1024;
 const NOTABLE_FACTOR = 1.3;
 const NOTABLE_MS = 1;
 const NOTABLE_RUNS = 5;
+/** About thirty quanta. */
+const PACE_MEMORY = 0.97;
 
 /** How models affect each other, as a table by `model × count + beside`. */
 export interface Interference {
@@ -171,6 +173,9 @@ function learn(moment: Moment, running: Running, done: Done): void {
 function learnQuantum(moment: Moment, { request, trial }: Running, units: number, tookMs: number): void {
   const lane = moment.state.lanes[request.model];
   if (units <= 0) return;
+  const { pace } = lane;
+  if (request.begun) pace.ms = pace.ms * PACE_MEMORY + moment.nowMs - request.waitingSinceMs;
+  if (request.begun) pace.units = pace.units * PACE_MEMORY + units;
   if (lane.cost) learnCost(lane.cost, request.work!.context, units, tookMs, trial);
   else lane.cost = firstCost(units, tookMs);
   const declared = moment.state.spec.models[request.model].quanta?.cost;

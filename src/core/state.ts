@@ -20,6 +20,8 @@ export interface State {
   downEndpoints: number[];
   /** When to plan again although nothing has happened. */
   planAtMs: number;
+  /** Since when a free slot has been kept from work that waits, with nothing started. Else `NEVER`. */
+  idleSinceMs: number;
   /** When to look for the request that will follow the running ones. */
   lookAheadAtMs: number;
   /** The request last staged, or -1. */
@@ -38,6 +40,8 @@ export interface Lane {
   /** One a variant. */
   runtimes: Runtime[];
   cost?: CostEstimate;
+  /** Running sums, fading, of the units done in quanta and the time that took, waits included. */
+  pace: { units: number; ms: number };
   choice: Choice;
   /** Since when the lane has had work and no run; `NEVER` once it has run or has long been empty. */
   unservedSinceMs: number;

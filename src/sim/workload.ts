@@ -15,6 +15,8 @@ export interface Source {
   maxAgeMs?: number;
   deadlineMs?: number;
   phaseMs: number;
+  /** A camera that stops captures nothing from then on. */
+  untilMs?: number;
   jitterMs: number;
   /** Tokens or rows in each request. */
   units?: number;
@@ -48,10 +50,10 @@ export function sourcesOf({ models }: Pick<Config, "models">): Source[] {
 
 /** When a camera captures its frames, in order, from time 0. Empty for a source without a period. */
 export function* captureTimes(source: Source, durationMs: number, seed: number): Generator<number, undefined> {
-  const { periodMs, phaseMs, jitterMs } = source;
+  const { periodMs, phaseMs, untilMs = durationMs, jitterMs } = source;
   if (periodMs === undefined) return;
   const random = new Random(seed, source.model, source.stream);
-  for (let frame = 0; phaseMs + frame * periodMs < durationMs; frame++) {
+  for (let frame = 0; phaseMs + frame * periodMs < Math.min(untilMs, durationMs); frame++) {
     yield phaseMs + frame * periodMs + random.uniform(0, Math.min(jitterMs, periodMs));
   }
 }
