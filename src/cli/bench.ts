@@ -1,6 +1,6 @@
 /** `vig bench`: the config's workload on the real backend, direct and governed. */
-import { Command } from "commander";
-import { configFlag, jsonFlag, positiveNumber, wholeNumber } from "./flags.ts";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { configFlag, jsonFlag, wholeNumber } from "./flags.ts";
 import { inputFlag, shapeFlag } from "./profile_flags.ts";
 
 export interface BenchFlags {
@@ -14,10 +14,20 @@ export interface BenchFlags {
   json?: boolean;
 }
 
+/** A run's first half second is not judged, and its trace is held in memory. */
+export function secondsFlag(byDefault: number): Option {
+  return new Option("--seconds <n>", "how long each of the two runs is measured").default(byDefault).argParser(
+    (text) => {
+      if (!(Number(text) >= 1 && Number(text) <= 3600)) throw new InvalidArgumentError("Expected 1 to 3600.");
+      return Number(text);
+    },
+  );
+}
+
 export const bench: Command = new Command("bench")
   .description("run the config's workload on the real backend, direct and governed, and say whether vig helps")
   .addOption(configFlag())
-  .option("--seconds <n>", "how long each of the two runs is measured", positiveNumber, 20)
+  .addOption(secondsFlag(20))
   .option("--seed <n>", "draws the jitter", wholeNumber, 1)
   .addOption(inputFlag())
   .addOption(shapeFlag())

@@ -7,8 +7,6 @@ import { compare, type CompareOptions, type Comparison } from "../measure/compar
 import { showProgress } from "./profile_report.ts";
 import { vigCommandLine } from "./self.ts";
 
-/** The traces are held in memory, and an hour shows whatever a comparison can. */
-const MAX_SECONDS = 3600;
 const BAR_CELLS = 30;
 const REDRAW_MS = 250;
 /** Frames that the generator takes later than this are a notable part of a camera's period. */
@@ -19,7 +17,6 @@ export async function runComparison(
   text: string,
   options: Omit<CompareOptions, "vig" | "onStart">,
 ): Promise<Comparison> {
-  if (options.seconds > MAX_SECONDS) throw new Error(`--seconds may be at most ${MAX_SECONDS}.`);
   tuneAllocator();
   // An orderly exit ends the governor's process too.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {

@@ -23,15 +23,13 @@ export interface Payloads {
   guesses: { model: string; input: string }[];
 }
 
+/** For a language model whose config gives no length. */
+const TOKENS = 64;
 const METADATA_TIMEOUT_MS = 5000;
-
-function generates(model: Model): boolean {
-  return model.cooperative !== undefined || isOpenAiStyle(model.endpoint);
-}
 
 /** Models without a sample in `flags` get made-up data. */
 export async function loadPayloads({ models }: Config, flags: InputFlags): Promise<Payloads> {
-  const signatures = await Promise.all(models.map((model) => generates(model) ? undefined : metadataOf(model)));
+  const signatures = await Promise.all(models.map(tensorSignature));
   checkInputFlags(flags, models, signatures.flatMap((metadata) => metadata?.inputs ?? []));
   const inputs = await Promise.all(
     signatures.map((metadata, i) =>
@@ -42,6 +40,13 @@ export async function loadPayloads({ models }: Config, flags: InputFlags): Promi
     samples: inputs.map((input) => input?.requests ?? []),
     guesses: inputs.flatMap((input, i) => input?.guessed.map((input) => ({ model: models[i].name, input })) ?? []),
   };
+}
+
+/** Undefined for a model that generates text, whether or not it does so in quanta. */
+async function tensorSignature(model: Model): Promise<ModelMetadata | undefined> {
+  if (model.cooperative || isOpenAiStyle(model.endpoint)) return undefined;
+  const metadata = await metadataOf(model);
+  return metadata.inputs.some(({ name }) => name === "sampling_parameters") ? undefined : metadata;
 }
 
 function metadataOf({ endpoint, approved: [{ backend_model: name }] }: Model): Promise<ModelMetadata> {
@@ -55,11 +60,12 @@ function metadataOf({ endpoint, approved: [{ backend_model: name }] }: Model): P
 export function connect(model: Model, source: Source, samples: Uint8Array[], governor?: Doors): Sender {
   const [fallback] = model.approved;
   const name = governor ? model.name : fallback.backend_model;
-  if (generates(model)) {
+  if (samples.length === 0) {
     const door = isOpenAiStyle(model.endpoint) ? `http://${governor?.http}` : governor?.grpc;
     const client = new GenerationClient(governor ? door! : model.endpoint);
     return {
-      send: (_, signal) => client.generate({ model: name, tokens: source.units ?? 1, signal }).then(() => undefined),
+      send: (_, signal) =>
+        client.generate({ model: name, tokens: source.units ?? TOKENS, signal }).then(() => undefined),
       close: () => client.close(),
     };
   }

@@ -66,6 +66,13 @@ Deno.test("bench sends nothing while vig serve governs the backend, and names a 
   assert.ok(stderr.includes(`cannot ask ${rig.sim.address} about model "net"`), stderr);
 });
 
+Deno.test("bench drives a language model that the config does not cut into quanta", async () => {
+  await using rig = await setUp({ tokenCost: { baseMs: 1, contextMs: 0, unitMs: 0.1 } });
+  const { code, stdout, stderr } = await rig.bench("--json");
+  assert.equal(code, 0, stderr);
+  for (const { streams: [{ results }] } of JSON.parse(stdout).policies) assert.ok(results > 0);
+});
+
 Deno.test("the demo owns up to its simulated accelerator, and fits 80 columns", async () => {
   const { code, stdout } = await runVig(["demo", "--seconds", "1"]);
   assert.equal(code, 0);
