@@ -20,7 +20,7 @@ const SETTINGS = `(?:${MODEL}|/v2)/trace/setting|/v2/logging`;
 const ROUTES: [method: string, path: string, handler: Handler][] = [
   ["POST", `${MODEL}/infer`, infer],
   ["POST", `${MODEL}/generate`, (call) => isMlserver(call) ? infer(call) : generate(call)],
-  ["POST", `${MODEL}/generate_stream`, generateStream],
+  ["POST", `${MODEL}/generate_stream`, (call) => isMlserver(call) ? notServed(call) : generateStream(call)],
   // Readiness is also vig's own verdict, which the backend's HTTP port does not know.
   ["GET", "/v2/health/live", overGrpc.serverLive],
   ["GET", "/v2/health/ready", overGrpc.serverReady],
@@ -73,11 +73,13 @@ function dispatch(gateway: Gateway, exchange: Exchange): Promise<void> {
     return handler({ ...exchange, gateway, target: { name: unescape(name), version: unescape(version) } });
   }
   const call = { ...exchange, gateway, target: { name: "", version: "" } };
-  if (method !== "GET" || !canForward(call)) {
-    throw new StatusError({ code: Code.NOT_FOUND, message: `vig does not serve ${method} on this path` });
-  }
+  if (method !== "GET" || !canForward(call)) return notServed(call);
   // A server may take another spelling of a path for the same route.
   return /trace|logging/i.test(unescape(pathname)) ? forAdmins(forward)(call) : forward(call);
+}
+
+function notServed({ request }: RestCall): never {
+  throw new StatusError({ code: Code.NOT_FOUND, message: `vig does not serve ${request.method} on this path` });
 }
 
 /** The backend's own HTTP port gives the fuller answer, where there is one. */
@@ -89,7 +91,7 @@ function forAdmins(handler: Handler): Handler {
   return (call) => call.caller.admin ? handler(call) : Promise.reject(new StatusError(FORBIDDEN));
 }
 
-/** There, `generate` is another name for `infer`. */
+/** There, the generate routes take an infer request. */
 function isMlserver({ gateway, target }: RestCall): boolean {
   const model = gateway.catalog.find(target.name)?.model;
   return (model ? gateway.serverOf(model) : gateway.backend).metadata?.name === "mlserver";

@@ -9,7 +9,7 @@ import { RequestBody } from "./rest_body.ts";
 import { ask, type RestCall } from "./rest_call.ts";
 
 /** Only a model's files, sent along with a load, are longer. */
-const MAX_SETTINGS_BYTES = 2 ** 20;
+const MAX_SETTINGS_BYTES = 64 * 1024;
 
 /** As in Triton, the status is the answer. */
 function sendFlag({ response }: RestCall, yes = true): void {

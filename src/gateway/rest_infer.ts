@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { decodeResponse } from "../oip/codec.ts";
 import { collect, type Sink } from "../oip/framing.ts";
 import type { ModelInferResponse, ModelStreamInferResponse } from "../oip/messages.ts";
-import { generatedJson, MAX_GENERATE_BYTES, translateGenerate } from "../oip/rest_generate.ts";
+import { generatedJson, translateGenerate } from "../oip/rest_generate.ts";
 import { type Translated, translateRaw, translateRequest } from "../oip/rest_request.ts";
 import { translateResponse } from "../oip/rest_response.ts";
 import { Code, invalid, type Metadata, type Status, StatusError, statusOf } from "../oip/status.ts";
@@ -67,7 +67,7 @@ async function runGenerate(call: RestCall, take: (response: ModelInferResponse) 
   let taken: Promise<unknown> = Promise.resolve();
   const { closed } = await submit(
     { ...call, caller: { ...call.caller, streaming } },
-    async (body) => translateGenerate(call.target, inputs, await body.readAll(MAX_GENERATE_BYTES)),
+    async (body) => translateGenerate(call.target, inputs, await body.readAll()),
     (message) => {
       taken = taken.then(() => {
         const response = streaming

@@ -1,14 +1,11 @@
 /** Triton's generate extension: flat JSON whose keys name a model's inputs, outputs and parameters. */
 import type { InferParameters, InferTensor, ModelInferResponse, TensorMetadata } from "./messages.ts";
-import { isObject, parseJson, printJson } from "./rest_json.ts";
+import { isObject, LazyArray, parseLazily, printJson } from "./rest_json.ts";
 import { assemble, objectOf, parameterOf, type Target, textOf, type Translated } from "./rest_request.ts";
 import { headOf, JsonText, membersOf } from "./rest_response.ts";
 import { jsonToRaw } from "./rest_tensors.ts";
 import { invalid } from "./status.ts";
 import { elementCount, outputData } from "./tensors.ts";
-
-/** A prompt with a few images in base64. It is parsed in one go. */
-export const MAX_GENERATE_BYTES = 16 * 2 ** 20;
 
 /** A key that names one of `declared` is an input, at the top or under `parameters`. Any other is a parameter. */
 export async function translateGenerate(
@@ -16,7 +13,7 @@ export async function translateGenerate(
   declared: TensorMetadata[],
   json: Uint8Array,
 ): Promise<Pick<Translated, "length" | "parts">> {
-  const { id, parameters: nested, ...top } = objectOf(parseJson(json), "the request");
+  const { id, parameters: nested, ...top } = objectOf(await parseLazily(json, 1), "the request");
   const parameters: InferParameters = {};
   const inputs: InferTensor[] = [];
   const data: Uint8Array[] = [];
@@ -26,8 +23,9 @@ export async function translateGenerate(
       parameters[key] = parameterOf(key, value);
       continue;
     }
-    const elements = [value].flat().map((element) => metadata.datatype === "BYTES" ? asText(element) : element);
-    const input = { name: key, datatype: metadata.datatype, shape: fit(metadata, elements.length) };
+    const elements = metadata.datatype === "BYTES" ? asText(value) : value;
+    const count = value instanceof LazyArray ? await value.count() : [value].flat().length;
+    const input = { name: key, datatype: metadata.datatype, shape: fit(metadata, count) };
     inputs.push(input);
     data.push(await jsonToRaw(input, elements));
   }

@@ -8,16 +8,16 @@ import { invalid, messageOf, refusal, StatusError } from "./status.ts";
 
 /** About a quarter of a millisecond of parsing. */
 const SLICE_BYTES = 64 * 1024;
-/** All of a request but its tensors' arrays. It is parsed in one go. */
-export const MAX_JSON_ENVELOPE_BYTES = 2 ** 20;
+/** All of a request but its tensors' arrays. It is parsed in one go, which these limits keep short. */
+const MAX_ENVELOPE_BYTES = 4 * 2 ** 20;
+const MAX_ENVELOPE_VALUES = 8192;
 /** Far more dimensions than a tensor has. */
 const MAX_DEPTH = 64;
-/** The request, its `inputs`, and one input enclose a `data` or a `shape`. */
-const TENSOR_DEPTH = 3;
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = new TextEncoder().encode(
   '"\\,[]{}',
 );
+const lenient = new TextDecoder();
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 /** A comma inside an array, and the number of brackets that are open there. */
@@ -35,6 +35,12 @@ export class LazyArray {
     return this.text.length >> 1;
   }
 
+  async count(): Promise<number> {
+    let count = 0;
+    for await (const slice of this.slices(false)) count += slice.length;
+    return count;
+  }
+
   /** The elements in row-major order, a slice at a time. With `exact`, integers beyond 2^53 come as bigints. */
   async *slices(exact: boolean): AsyncGenerator<unknown[]> {
     for (let index = 0; index <= this.cuts.length; index++) {
@@ -44,17 +50,18 @@ export class LazyArray {
       // A stand-in element on the far side of each cut lets JSON.parse judge the commas too.
       const text = (from ? "[".repeat(from.depth) + "0" : "") + decode(this.text.subarray(from?.at, to?.at)) +
         (to ? ",0" + "]".repeat(to.depth) : "");
-      const elements = flatten(parseSlice(text, exact), []);
+      const parsed = parseSlice(text, exact);
+      const elements = parsed.some(Array.isArray) ? flatten(parsed, []) : parsed;
       yield elements.slice(from ? 1 : 0, to ? -1 : undefined);
     }
   }
 }
 
-/** Like `parseJson`, but each array directly inside a tensor is a `LazyArray`. */
-export async function parseLazily(bytes: Uint8Array, sliceBytes = SLICE_BYTES): Promise<unknown> {
-  const scanner = new Scanner(bytes, sliceBytes);
+/** Like `parseJson`, but each array inside exactly `arrayDepth` brackets is a `LazyArray`. */
+export async function parseLazily(bytes: Uint8Array, arrayDepth: number, sliceBytes = SLICE_BYTES): Promise<unknown> {
+  const scanner = new Scanner(bytes, arrayDepth, sliceBytes);
   while (scanner.advance()) await setImmediate();
-  return attach(parseJson(scanner.envelope()), scanner.arrays, 0);
+  return attach(parseJson(scanner.envelope()), scanner.arrays, arrayDepth);
 }
 
 /** Numbers written as integers become bigints: all 64 bits survive, and `1.0` stays apart from `1`. */
@@ -126,9 +133,9 @@ function flatten(array: unknown[], into: unknown[]): unknown[] {
 /** Puts each array back where the envelope holds its index. */
 function attach(value: unknown, arrays: LazyArray[], depth: number): unknown {
   if (typeof value !== "object" || value === null) return value;
-  if (depth === TENSOR_DEPTH) return Array.isArray(value) ? arrays[Number(value[0])] : value;
+  if (depth === 0) return Array.isArray(value) ? arrays[Number(value[0])] : value;
   const members = value as Record<string, unknown>;
-  for (const key of Object.keys(members)) members[key] = attach(members[key], arrays, depth + 1);
+  for (const key of Object.keys(members)) members[key] = attach(members[key], arrays, depth - 1);
   return value;
 }
 
@@ -138,12 +145,17 @@ class Scanner {
   private readonly outside: string[] = [];
   private outsideFrom = 0;
   private outsideBytes = 0;
+  private outsideCommas = 0;
   private at = 0;
   private depth = 0;
   private inString = false;
   private array?: { start: number; cuts: Cut[] };
 
-  constructor(private readonly bytes: Uint8Array, private readonly sliceBytes: number) {}
+  constructor(
+    private readonly bytes: Uint8Array,
+    private readonly arrayDepth: number,
+    private readonly sliceBytes: number,
+  ) {}
 
   /** Scans one slice. False at the end. */
   advance(): boolean {
@@ -156,9 +168,14 @@ class Scanner {
       if (byte === QUOTE) inString = !inString;
       else if (inString) at += byte === BACKSLASH ? 1 : 0;
       else if (byte >= OPEN_ARRAY) this.bracket(byte, at);
-      else if (wantsCut && byte === COMMA) {
-        this.array?.cuts.push({ at: at - this.array.start, depth: this.depth - TENSOR_DEPTH });
+      else if (byte !== COMMA) continue;
+      else if (!this.array) this.outsideCommas++;
+      else if (wantsCut) {
+        this.array.cuts.push({ at: at - this.array.start, depth: this.depth - this.arrayDepth });
         wantsCut = false;
+        // Most slices of a flat tensor hold only numbers, and a native search shows that sooner than this loop.
+        const rest = lenient.decode(bytes.subarray(at, end));
+        if (![...'"[]{}'].some((mark) => rest.includes(mark))) at = end - 1;
       }
     }
     this.at = at;
@@ -176,12 +193,12 @@ class Scanner {
   private bracket(byte: number, at: number): void {
     if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) {
       if (this.array && byte === OPEN_OBJECT) throw invalid("a tensor's elements cannot be objects");
-      if (byte === OPEN_ARRAY && this.depth === TENSOR_DEPTH) {
+      if (byte === OPEN_ARRAY && this.depth === this.arrayDepth) {
         this.keep(at);
         this.array = { start: at, cuts: [] };
       }
       if (++this.depth > MAX_DEPTH) throw invalid(`the JSON is nested more than ${MAX_DEPTH} deep`);
-    } else if ((byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) && --this.depth === TENSOR_DEPTH && this.array) {
+    } else if ((byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) && --this.depth === this.arrayDepth && this.array) {
       this.outside.push(`[${this.arrays.length}]`);
       this.arrays.push(new LazyArray(this.bytes.subarray(this.array.start, at + 1), this.array.cuts));
       this.array = undefined;
@@ -190,10 +207,10 @@ class Scanner {
   }
 
   private keep(end: number): void {
-    // The brackets count too, so that a run of empty arrays has a bound.
-    this.outsideBytes += end - this.outsideFrom + "[]".length;
-    if (this.outsideBytes > MAX_JSON_ENVELOPE_BYTES) {
-      throw new StatusError(refusal("too_large", `over ${MAX_JSON_ENVELOPE_BYTES} bytes of JSON besides tensor data`));
+    this.outsideBytes += end - this.outsideFrom;
+    if (this.outsideBytes > MAX_ENVELOPE_BYTES || this.outsideCommas + this.arrays.length > MAX_ENVELOPE_VALUES) {
+      const limits = `${MAX_ENVELOPE_BYTES} bytes or ${MAX_ENVELOPE_VALUES} values`;
+      throw new StatusError(refusal("too_large", `the JSON has over ${limits} besides its tensors' arrays`));
     }
     this.outside.push(decode(this.bytes.subarray(this.outsideFrom, end)));
   }

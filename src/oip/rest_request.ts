@@ -24,11 +24,13 @@ export interface Translated {
 
 /** `raw_input_contents`, length-delimited. */
 const RAW_INPUT_TAG = 7 << 3 | 2;
+/** The request, its `inputs`, and one input enclose a `data` or a `shape`. */
+const TENSOR_DEPTH = 3;
 const MAX_DIMENSIONS = 32;
 
 /** Throws a `StatusError` that says what is wrong with the JSON. */
 export async function translateRequest(target: Target, json: Uint8Array, sliceBytes?: number): Promise<Translated> {
-  const body = objectOf(await parseLazily(json, sliceBytes), "the request");
+  const body = objectOf(await parseLazily(json, TENSOR_DEPTH, sliceBytes), "the request");
   const { binary_data_output: allBinary, ...parameters } = parametersOf(body.parameters, "the request");
   const inputs: InferTensor[] = [];
   const data: (Uint8Array | number)[] = [];

@@ -8,6 +8,8 @@ import { elementBytes, elementCount, numbersOf, packBytes, unpackBytes } from ".
 /** About a third of a millisecond of writing floats. */
 const SLICE_ELEMENTS = 8192;
 
+const encoder = new TextEncoder();
+
 type Elements = { [index: number]: number | bigint };
 
 /** The raw form of `data`: a `LazyArray`, a flat array, or a lone element. */
@@ -69,7 +71,8 @@ export function* rawToJson(datatype: string, raw: Uint8Array): Generator<Uint8Ar
   for (let start = 0; start < elements.length; start += SLICE_ELEMENTS) {
     const slice = new Array(Math.min(SLICE_ELEMENTS, elements.length - start));
     for (let index = 0; index < slice.length; index++) slice[index] = elements[start + index];
-    yield Buffer.from((start ? "," : "") + sliceToText(datatype, slice), "latin1");
+    const text = (start ? "," : "") + sliceToText(datatype, slice);
+    yield datatype === "BYTES" ? Buffer.from(text, "latin1") : encoder.encode(text);
   }
 }
 

@@ -239,7 +239,8 @@ def repository(api):
 
         before = count()
         client.infer("echo", tensors(api, fp32=X))
-        return count() - before
+        # Triton counts an inference after it has answered.
+        return next((now - before for _ in range(10_000) if (now := count()) != before), 0)
 
     def reload():
         client.unload_model("chain")
@@ -389,6 +390,9 @@ def plain_oip(api):
     case("error: infer on an unknown model", client.infer, "nobody", tensors(api, api is over_grpc, x=X))
     if api is over_http:
         json_bodies("")
+        body = {"id": "g", "inputs": [{"name": "x", "datatype": "BYTES", "shape": [1], "data": ["hello"]}]}
+        sent = partial(post, "echo/generate", json.dumps(body).encode(), Content_Type="application/json")
+        case("generate", lambda: json.loads(sent()[1]))
         return
     case("every datatype", client.infer, "echo", tensors(api, **EXTREMES), request_id="all")
     case("an image of 4.9 MB", client.infer, "echo", tensors(api, fp32=IMAGE), request_id="image")

@@ -105,7 +105,7 @@ Deno.test("Reload stall: a stall of 2 s is followed by fresh frames, not by a bu
     // One frame is sent during the stall, to learn whether it is over, and grows old inside the server.
     const ranStale = sent.filter(({ startMs, atMs }) => startMs !== undefined && startMs - atMs >= 66);
     assert(ranStale.length <= 1, `${ranStale.length} under ${policy}`);
-    assert.deepEqual(gapsMs(sent, 66, 4980, 7000), [], policy);
+    assert.deepEqual(gapsMs(sent, 66, 4100, 7000), [], policy);
   }
 });
 

@@ -192,7 +192,7 @@ Deno.test("A body past the limit is refused, however well it compresses", async 
     (await door.infer(zlib.gzipSync(huge), { "content-encoding": "gzip" })).headers["vig-reason"],
     "memory_full",
   );
-  assert.equal((await door.infer(small("x".repeat(2 ** 20)))).status, 413);
+  assert.equal((await door.infer(small("", Array(9000).fill(1)))).status, 413);
   await until(() => door.gateway.budget.heldBytes === 0);
 });
 
