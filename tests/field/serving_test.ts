@@ -168,3 +168,23 @@ Deno.test("Bypass: a client that calls the backend directly is reported", async 
   assert.match(reports().join(), /sneak/);
   assert.doesNotMatch(reports().join(), /eye/);
 });
+
+Deno.test("Cancelled calls: 3000 on one grpc-js connection harm neither a call in flight nor the next", async () => {
+  const gate = Promise.withResolvers<[]>();
+  using server = await simulated([{ name: "held", p50Ms: 0, respond: () => gate.promise }, { name: "eye", p50Ms: 0 }]);
+  await using vig = await governed(server.address, { held: {}, eye: {} }, {
+    inference_timeout_ms: 600_000,
+    pipelining_depth: 0,
+  });
+  const held = fate(vig.client.infer(request("held")));
+  for (let round = 0; round < 30; round++) {
+    const cancels = Array.from({ length: 100 }, () => new AbortController());
+    const calls = cancels.map(({ signal }) => fate(vig.client.infer(request("eye"), { signal })));
+    await vig.waiting("eye", 100);
+    for (const cancel of cancels) cancel.abort();
+    assert.deepEqual(new Set(await Promise.all(calls)), new Set([Code.CANCELLED]));
+    await vig.waiting("eye", 0);
+  }
+  gate.resolve([]);
+  assert.deepEqual([await held, await fate(vig.client.infer(request("eye")))], ["ok", "ok"]);
+});
