@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { invalid } from "../../src/oip/status.ts";
-import { simSite } from "./support.ts";
+import { startOipServer } from "../../src/servers/oip_server.ts";
+import { generativeModel } from "../../src/servers/sim_generation.ts";
+import { simSite, site as bareSite } from "./support.ts";
 
 const TWO = [{ name: "a", p50Ms: 4 }, { name: "b", p50Ms: 1 }];
 const WEIGHTS = { backend: { model_repository: "repo" }, files: { "repo/a/1/weights": "one" } };
@@ -121,4 +124,20 @@ Deno.test("the cost of a row is measured and reaches the core", async () => {
   assert(cost!.unit_us > 5000 && p50_us >= 21_000);
   await using serve = await site.serve();
   assert.equal(serve.spec().quanta?.cost?.unitMs, cost!.unit_us / 1000);
+});
+
+Deno.test("a token's cost is measured on its own and in calibration, and again through a running serve", async () => {
+  const model = generativeModel("llm", { baseMs: 1, unitMs: 10, contextMs: 0 }, (_, ms) => sleep(ms));
+  const server = await startOipServer([model], { name: "test" });
+  await using site = await bareSite({ grpc_endpoint: server.address }, { llm: { cooperative: {} } });
+  try {
+    const alone = await site.profile({ calibrate: true });
+    await using _serve = await site.serve();
+    for (const { failures, profiles } of [alone, await site.profile()]) {
+      assert.deepEqual(failures, []);
+      assert(profiles[0].cost!.unit_us > 5000);
+    }
+  } finally {
+    server.kill();
+  }
 });
