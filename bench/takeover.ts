@@ -1,6 +1,7 @@
 /** Two real hand-landmark networks as variants of one model, while a competing camera comes and goes. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { loadConfig } from "../src/config/config.ts";
+import { readStore, storedProfile } from "../src/config/store.ts";
 import { runLoad } from "../src/measure/load.ts";
 import { connect, loadPayloads } from "../src/measure/load_senders.ts";
 import { stalePermille } from "../src/sim/freshness.ts";
@@ -13,9 +14,12 @@ import type { Rig } from "./rig/rig.ts";
 const WARM_UP_MS = 1500;
 const LIMIT_MS = 1000;
 const PROFILING_PERIOD_MS = 30;
+/** The load of the large variant with the rival. The period follows from it, so that it holds on any machine. */
+const OVERLOAD = 1.05;
+const MAX_AGE_PERIODS = 3;
 
 export default async function takeover(rig: Rig): Promise<void> {
-  for await (const [name, { grpc }] of handServers(rig, { large: "full", small: "lite", rival: "lite" })) {
+  for await (const [name, { grpc }] of handServers(rig, { large: "full", small: "lite", rival: "full" })) {
     console.log(name);
     await measure(rig, { grpc_endpoint: grpc });
     console.log();
@@ -24,13 +28,13 @@ export default async function takeover(rig: Rig): Promise<void> {
 
 async function measure(rig: Rig, backend: object): Promise<void> {
   const path = rig.config(backend, modelsAt(PROFILING_PERIOD_MS));
-  await rig.runVig("profile", "-c", path, "--samples", "40");
-  const { profiles } = JSON.parse(await rig.runVig("doctor", "-c", path, "--json"));
-  const [largeMs, smallMs, rivalMs] = profiles.map(({ p50_us }: { p50_us: number }) => p50_us / 1000);
-  // Halfway between the periods at which the small and the large variant just fit beside the rival.
-  const periodMs = Math.round(rivalMs + (smallMs + largeMs) / 2);
-  await Deno.rename(rig.config(backend, modelsAt(periodMs)), path);
   await rig.runVig("profile", "-c", path);
+  const [store, { models }] = await Promise.all([readStore(path), loadConfig(path)]);
+  const [largeMs, smallMs, rivalMs] = models.flatMap((model) =>
+    model.approved.map((variant) => storedProfile(store, model, variant)!.p50_us / 1000)
+  );
+  const periodMs = Math.round((largeMs + rivalMs) / OVERLOAD);
+  await Deno.rename(rig.config(backend, modelsAt(periodMs)), path);
   console.log(`large ${largeMs} ms, small ${smallMs} ms, rival ${rivalMs} ms; period ${periodMs} ms`);
 
   const phaseMs = 1000 * (rig.settings.seconds ?? 8);
@@ -42,7 +46,13 @@ async function measure(rig: Rig, backend: object): Promise<void> {
     const wanted = index === 1 ? "small" : "large";
     const firstMs = (results.find(({ variant }) => variant === wanted)?.deliveredMs ?? Infinity) - fromMs;
     const largePercent = 100 * results.filter(({ variant }) => variant === "large").length / results.length;
-    return { name, firstMs, largePercent, switches, stale: stalePermille(hands, 2 * periodMs, { fromMs, toMs }) };
+    return {
+      name,
+      firstMs,
+      largePercent,
+      switches,
+      stale: stalePermille(hands, MAX_AGE_PERIODS * periodMs, { fromMs, toMs }),
+    };
   });
   await printTable(
     `Phases of ${phaseMs / 1000} s`,
@@ -51,7 +61,7 @@ async function measure(rig: Rig, backend: object): Promise<void> {
       { name, largePercent, switches, stale },
     ) => [name, largePercent.toFixed(0), `${switches.length}`, stale.toFixed(1)]),
   );
-  const rivalStale = stalePermille(rival, 2 * periodMs, { fromMs: periodMs, toMs: phaseMs });
+  const rivalStale = stalePermille(rival, MAX_AGE_PERIODS * periodMs, { fromMs: periodMs, toMs: phaseMs });
   printTarget("until the small variant takes over", phases[1].firstMs, LIMIT_MS, "ms");
   console.log(`        until the large one returns: ${phases[2].firstMs.toFixed(0)} ms`);
   printTarget("stale time in the worst phase", Math.max(...phases.map(({ stale }) => stale)), 10, "‰");
@@ -63,7 +73,7 @@ function modelsAt(periodMs: number): object {
   const camera = {
     class: "protected",
     queue: { policy: "latest" },
-    contract: { period_ms: periodMs, max_age_ms: 2 * periodMs },
+    contract: { period_ms: periodMs, max_age_ms: MAX_AGE_PERIODS * periodMs },
   };
   const variants = Object.entries({ large: 0.9, small: 0.8 })
     .map(([id, value]) => ({ id, backend_model: id, quality: { value, source: "user_declared" } }));

@@ -1,6 +1,7 @@
 /** The GPU path's logic, against a test delegate inside the real TFLite. No GPU runs here. */
 import assert from "node:assert/strict";
 import { dirname, join } from "node:path";
+import { ROOT } from "../../scripts/cache.ts";
 import type { ModelInferResponse } from "../../src/oip/messages.ts";
 import { Code } from "../../src/oip/status.ts";
 import { numbersOf } from "../../src/oip/tensors.ts";
@@ -58,6 +59,18 @@ Deno.test("a check reports the share of a partly delegated model, and fails", as
   const { code, stdout } = await runTflite(delegate.repository, ...delegate.flags, "--json");
   const [model] = JSON.parse(stdout).models;
   assert.deepEqual([code, model.nodes, model.delegated_nodes], [1, 167, 166]);
+});
+
+Deno.test("the on-device script records the delegated share beside the CPU's figures", async () => {
+  await using delegate = await testDelegate("WHOLE");
+  const [script, out] = [join(ROOT, "scripts/measure_tflite.sh"), join(delegate.path, "results")];
+  await run("sh", [script, out, delegate.repository, await tfliteLibrary(), ...delegate.flags], {
+    env: { VIG: VIG.join(" ") },
+  });
+  for (const [file, name] of [["delegate.json", "GPU"], ["cpu.json", "XNNPACK"]]) {
+    const { delegate, models: [model] } = JSON.parse(await Deno.readTextFile(join(out, file)));
+    assert.deepEqual([delegate, model.delegated_nodes, model.run_ms > 0], [name, 167, true]);
+  }
 });
 
 Deno.test("each model is created, run and deleted on one thread of its own", async () => {
