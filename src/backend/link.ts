@@ -4,7 +4,7 @@ import type { Socket } from "node:net";
 import { splitAddress } from "../oip/address.ts";
 import { dial } from "../oip/socket.ts";
 import type { Metadata } from "../oip/status.ts";
-import { HTTP2_OPTIONS, openWindow, writeSingly } from "../oip/transport.ts";
+import { forFrames, HTTP2_OPTIONS, openWindow } from "../oip/transport.ts";
 
 /**
  * Triton answers a reset with several frames on the closed stream. nghttp2 counts each against the connection and ends
@@ -51,7 +51,7 @@ export class Link {
       te: "trailers",
     };
     const abort = new AbortController();
-    const stream = writeSingly(connection.session.request(headers, { signal: abort.signal }));
+    const stream = forFrames(connection.session.request(headers, { signal: abort.signal }));
     connection.calls++;
     stream.once("close", () => {
       connection.calls--;

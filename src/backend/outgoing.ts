@@ -29,12 +29,7 @@ export class Outgoing {
     this.length = cuts.reduce((sum, [start, end]) => sum - (end - start), 5 + bytes.length + this.#tailBytes);
   }
 
-  /** How many of the first `filled` bytes have not been taken yet. */
-  backlog(filled: number): number {
-    return filled - this.#position;
-  }
-
-  /** The pieces of the first `filled` bytes that have not been taken yet. */
+  /** The pieces of the first `filled` bytes that have not been taken yet. A short one waits, unless it is the last. */
   take(filled: number): Uint8Array[] {
     const pieces = this.#position < 0 ? [prefix(this.length - 5)] : [];
     let at = Math.max(this.#position, 0);
@@ -42,13 +37,12 @@ export class Outgoing {
       if (start > at) pieces.push(this.#bytes.subarray(at, start));
       at = end;
     }
-    // Small pieces let other connections have their turn in between.
-    for (let end = at; at < filled; at = end) {
-      end = filled - at < 2 * PIECE_BYTES ? filled : at + PIECE_BYTES;
-      pieces.push(this.#bytes.subarray(at, end));
+    // Pieces of one size let other connections have their turn in between, and keep the runtime's buffer from growing.
+    while (at < filled && (at + PIECE_BYTES <= filled || filled === this.#bytes.length)) {
+      pieces.push(this.#bytes.subarray(at, at = Math.min(at + PIECE_BYTES, filled)));
     }
     this.#nextCut = this.#cuts.length;
-    this.#position = filled;
+    this.#position = at;
     return pieces;
   }
 

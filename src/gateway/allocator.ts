@@ -2,7 +2,9 @@
  * The runtime allocates a buffer for each read and write. By default glibc hands such memory back to the kernel at once
  * and faults it in again for the next frame, which is most of the relay's tail latency.
  */
+import { startCollection } from "../oip/garbage.ts";
 
+const SETTLE_MS = 700;
 const M_TRIM_THRESHOLD = -1;
 const M_MMAP_THRESHOLD = -3;
 /** The largest mmap threshold that glibc takes. */
@@ -10,8 +12,13 @@ const KEEP_BYTES = 32 * 2 ** 20;
 
 export function tuneAllocator(): void {
   if (Deno.build.env !== "gnu") return;
-  const libc = Deno.dlopen("libc.so.6", { mallopt: { parameters: ["i32", "i32"], result: "i32" } });
+  const libc = Deno.dlopen("libc.so.6", {
+    mallopt: { parameters: ["i32", "i32"], result: "i32" },
+    malloc_trim: { parameters: ["usize"], result: "i32" },
+  });
   libc.symbols.mallopt(M_MMAP_THRESHOLD, KEEP_BYTES);
   libc.symbols.mallopt(M_TRIM_THRESHOLD, 2 * KEEP_BYTES);
-  libc.close();
+  // What starting up left behind is never needed again.
+  setTimeout(startCollection, SETTLE_MS);
+  setTimeout(() => libc.symbols.malloc_trim(0n), 2 * SETTLE_MS);
 }

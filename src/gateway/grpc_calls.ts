@@ -2,7 +2,7 @@
 import type { Reply } from "../backend/job.ts";
 import { encodeResponse } from "../oip/codec.ts";
 import { collect, type Sink } from "../oip/framing.ts";
-import { free } from "../oip/socket.ts";
+import { free } from "../oip/garbage.ts";
 import { Code, OK, refusal, type Status, StatusError } from "../oip/status.ts";
 import type { Release } from "./budget.ts";
 import { control } from "./control.ts";

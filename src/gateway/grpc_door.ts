@@ -14,7 +14,7 @@ import type { Gateway } from "./gateway.ts";
 import { type CallHandler, ControlCall, StreamedInference, UnaryInference } from "./grpc_calls.ts";
 import { readMessages } from "./grpc_reader.ts";
 import { GrpcReply } from "./grpc_reply.ts";
-import { MAX_RESETS, MAX_STREAMS_PER_CONNECTION } from "./limits.ts";
+import { MAX_RESETS, MAX_STREAMS_PER_CONNECTION, TRANSFER_TIMEOUT_MS } from "./limits.ts";
 import type { Guard } from "./security.ts";
 import type { Caller } from "./ticket.ts";
 
@@ -32,6 +32,9 @@ export function grpcDoor(gateway: Gateway, guard: Guard, tls?: TlsOptions): net.
     let resets = 0;
     sessions.add(session);
     openWindow(session);
+    // A connection that never speaks would keep its place for ever.
+    const mute = setTimeout(() => session.destroy(), TRANSFER_TIMEOUT_MS);
+    for (const event of ["remoteSettings", "close"]) session.once(event, () => clearTimeout(mute));
     session.on("error", () => {}).once("close", () => sessions.delete(session));
     session.on("stream", (stream: http2.ServerHttp2Stream, headers: Metadata, _flags: number, raw: string[]) => {
       stream.on("error", () => {}).once("close", () => {

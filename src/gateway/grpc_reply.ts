@@ -3,10 +3,11 @@ import { Buffer } from "node:buffer";
 import http2 from "node:http2";
 import type { Reply } from "../backend/job.ts";
 import { discard, prefix, type Sink } from "../oip/framing.ts";
+import { free } from "../oip/garbage.ts";
 import { trailersOf } from "../oip/headers.ts";
-import { free, PIECE_BYTES } from "../oip/socket.ts";
+import { PIECE_BYTES } from "../oip/socket.ts";
 import type { Metadata, Status } from "../oip/status.ts";
-import { writeSingly } from "../oip/transport.ts";
+import { forFrames } from "../oip/transport.ts";
 import type { Budget, Release } from "./budget.ts";
 import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
@@ -21,7 +22,7 @@ export class GrpcReply implements Reply {
   #closed = false;
 
   constructor(stream: http2.ServerHttp2Stream, budget: Budget) {
-    this.#stream = writeSingly(stream);
+    this.#stream = forFrames(stream);
     this.#budget = budget;
     stream.once("close", () => this.#unread.forEach((release) => release()));
   }

@@ -9,7 +9,6 @@ import { encodeResponse, pathOf } from "../oip/codec.ts";
 import { type Envelope, streamErrorIn } from "../oip/envelope.ts";
 import { collect, type Sink } from "../oip/framing.ts";
 import type { ModelInferResponse } from "../oip/messages.ts";
-import { PIECE_BYTES } from "../oip/socket.ts";
 import { Code, type Status } from "../oip/status.ts";
 import { toParameters } from "../oip/tensors.ts";
 import type { Staging } from "./staging.ts";
@@ -57,9 +56,7 @@ export class Relay implements Job {
   forward(): void {
     if (!this.#sending) return;
     const { call, outgoing } = this.#sending;
-    const { bytes, filled } = this.#source;
-    if (filled < bytes.length && outgoing.backlog(filled) < PIECE_BYTES) return;
-    for (const piece of outgoing.take(filled)) call.write(piece);
+    for (const piece of outgoing.take(this.#source.filled)) call.write(piece);
   }
 
   run(turn: Turn): void {

@@ -5,11 +5,10 @@
 import { Buffer } from "node:buffer";
 import net from "node:net";
 import process from "node:process";
+import { free } from "./garbage.ts";
 
 /** Large enough to amortise a system call, small enough to stay in a core's cache from one copy to the next. */
 export const PIECE_BYTES = 256 * 1024;
-/** The collector deals with anything smaller cheaply. */
-const WORTH_FREEING_BYTES = 4096;
 
 /** One for all sockets: the HTTP/2 session has copied what it needs when its listener returns. */
 const readBuffer = Buffer.allocUnsafe(PIECE_BYTES);
@@ -53,11 +52,4 @@ export function gatherWrites(socket: net.Socket): net.Socket {
   const end = socket.end.bind(socket) as (callback?: () => void) => net.Socket;
   socket.end = ((callback?: () => void) => (flush(), end(callback))) as net.Socket["end"];
   return socket;
-}
-
-/** Returns a spent chunk's memory now. Waiting for the collector would cost pauses of tens of milliseconds. */
-export function free(chunk: Uint8Array): void {
-  if (chunk.length > WORTH_FREEING_BYTES && chunk.length === chunk.buffer.byteLength) {
-    (chunk.buffer as ArrayBuffer).transfer(0);
-  }
 }

@@ -1,5 +1,6 @@
 /** HTTP/2 settings for both sides of the relay. */
 import type http2 from "node:http2";
+import { noteUnseen } from "./garbage.ts";
 import "./goaway.ts";
 
 /** A whole frame fits in the window, so that no upload waits for a round trip. */
@@ -17,8 +18,17 @@ export function openWindow(session: http2.Http2Session): void {
   if (!session.destroyed) session.setLocalWindowSize(4 * WINDOW_BYTES);
 }
 
-/** Pieces that queue up behind a slow write would otherwise be copied into one large buffer. */
-export function writeSingly<Stream extends http2.Http2Stream>(stream: Stream): Stream {
+/** Prepares a stream for carrying frames. */
+export function forFrames<Stream extends http2.Http2Stream>(stream: Stream): Stream {
+  // Pieces that queue up behind a slow write would otherwise be copied into one large buffer.
   stream._writev = undefined;
+  // Beyond its end, the runtime keeps a native buffer as large as the stream's largest write.
+  let largest = 0;
+  const write = stream._write;
+  stream._write = (chunk: Uint8Array, encoding, done): void => {
+    if (chunk.length > largest) noteUnseen(chunk.length - largest);
+    largest = Math.max(largest, chunk.length);
+    write.call(stream, chunk, encoding, done);
+  };
   return stream;
 }
