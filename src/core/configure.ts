@@ -18,7 +18,7 @@ export function newState(spec: CoreSpec): State {
     running: [],
     downEndpoints: [],
     planAtMs: NEVER,
-    idleSinceMs: NEVER,
+    awaitedMs: NEVER,
     lookAheadAtMs: NEVER,
     stagedId: -1,
     ended: { model: 0, atMs: -NEVER },
@@ -45,7 +45,7 @@ export function configure(state: State, given: CoreSpec): void {
     const variants = permitted(model, -1);
     if (!variants.includes(lane.choice.variant)) lane.choice.variant = variants[0];
     if (model.periodMs !== before?.periodMs) {
-      lane.streams.forEach((stream) => stream.cadence = newCadence(model.periodMs));
+      for (const stream of lane.streams) Object.assign(stream, { cadence: newCadence(model.periodMs), cameras: 1 });
     }
     for (const request of [...lane.waiting, ...lane.probes, ...state.running.map((run) => run.request)]) {
       if (request.model === index && request.variant >= model.variants.length) request.variant = 0;

@@ -1,5 +1,5 @@
 /** Turns the lanes into the flows of a search. */
-import { nextCaptureMs } from "./forecast.ts";
+import { meanIntervalMs, nextCaptureMs } from "./forecast.ts";
 import { isReplaceable } from "./lane.ts";
 import { optionsOf, quantaOf } from "./options.ts";
 import { fastest, type Flow, type Option } from "./problem.ts";
@@ -42,7 +42,8 @@ function addLane(moment: Moment, index: number, flows: Flow[]): void {
     isForecast(moment, index, stream) && stream.cadence.lagMs + leastMs < stream.maxAgeMs
   );
   for (const stream of forecast) {
-    if (model.policy === Policy.Latest && !model.quanta && stream.cameras === 1) cameras.set(stream.id, undefined);
+    const newestOnly = model.policy === Policy.Latest && stream.cameras === 1 && !stream.ordered;
+    if (newestOnly && !model.quanta) cameras.set(stream.id, undefined);
     else if (model.periodMs !== undefined && !model.quanta || model.class === Class.Protected) queued.push(stream);
   }
   const waiting: Request[] = [];
@@ -195,7 +196,7 @@ function queueFlow(moment: Moment, index: number, waiting: Request[], streams: S
 
 /** The age by which each frame must be answered for its consumer never to be without a fresh result. */
 function dueAgeMs({ cadence, cameras, maxAgeMs, deadlineMs }: Stream): number {
-  const periodMs = cadence.periodMs * cameras;
+  const periodMs = cameras > 1 ? meanIntervalMs(cadence) * cameras : cadence.periodMs;
   if (maxAgeMs === NEVER && deadlineMs === NEVER) return cadence.lagMs + IMPLIED_PERIODS * periodMs;
   return Math.min(deadlineMs, Math.max(maxAgeMs - periodMs, maxAgeMs / 2));
 }

@@ -79,6 +79,11 @@ function follow(cadence: Cadence, captureMs: number, lagErrorMs: number): void {
   cadence.jitterMs += (missMs - cadence.jitterMs) * Math.max(gain / 2, JITTER_GAIN);
 }
 
+/** Between the latest captures, bursts and all. */
+export function meanIntervalMs({ captures }: Cadence): number {
+  return Math.max(captures[captures.length - 1] - captures[0], 0) / (captures.length - 1);
+}
+
 export function isRegular({ periodMs, jitterMs }: Cadence): boolean {
   return periodMs > 0 && jitterMs < periodMs * IRREGULAR_SHARE;
 }

@@ -142,6 +142,22 @@ export function verdict(moment: Moment, request: Request): Refusal | undefined {
   return late && neverFits(moment, request) ? "deadline" : undefined;
 }
 
+/**
+ * Cameras on one connection take turns. In overload, always running the oldest frame can hit the same camera every
+ * time, so a frame of the camera served last gives way where only one of the two can be answered in time.
+ */
+export function blindsNeighbour({ state, nowMs }: Moment, request: Request): boolean {
+  const model = state.spec.models[request.model];
+  const lane = state.lanes[request.model];
+  const stream = streamOf(lane, request.stream);
+  if (model.policy !== Policy.Latest || request.ordered || request.begun || !stream || stream.cameras === 1) {
+    return false;
+  }
+  if ((request.serial - stream.startedSerial) % stream.cameras !== 0) return false;
+  const next = lane.waiting.find((other) => other.stream === request.stream && other.serial === request.serial + 1);
+  return next !== undefined && nowMs + 2 * optimisticMs(lane, model, request.variant) > next.expiresMs;
+}
+
 /** Refuses the lane's requests for which `judge` has a reason. */
 export function sweep(moment: Moment, lane: Lane, judge = verdict): void {
   lane.sweepAtMs = NEVER;

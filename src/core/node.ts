@@ -1,5 +1,5 @@
 /** A partial plan: the accelerator and the flows after some steps, and what those steps have cost. */
-import { arrivalMs, captureMs, fastest, type Flow, type Option, type Problem } from "./problem.ts";
+import { arrivalMs, captureMs, fastest, type Flow, newestItem, type Option, type Problem } from "./problem.ts";
 import { NEVER } from "./state.ts";
 import { AGE_WEIGHT, PROMISE_FACTOR } from "./weights.ts";
 
@@ -17,7 +17,7 @@ const FREE = 0, SAFE_FREE = 1, MODEL = 2, RUN_DUE = 3, RUN_WEIGHT = 4, SLOT_CELL
 /** Beyond this many standard deviations a risk is taken as none. */
 const RISK_SIGMAS = 2.5;
 
-/** Nodes are reused from search to search, so that deciding makes no garbage. */
+/** Nodes are reused from search to search. Times start as fractions, so that the engine stores them as such at once. */
 export class Node {
   readonly flows = new Float64Array(MAX_FLOWS * FLOW_CELLS);
   readonly slots = new Float64Array(MAX_SLOTS * SLOT_CELLS);
@@ -27,8 +27,6 @@ export class Node {
   /** The mean of the times at which the slots come free. */
   progressMs = 0.5;
   variance = 0.5;
-  /** A quantum was sized on the promise that protected frames which arrive before this are skipped. */
-  skipBeforeMs = 0.5;
   paid = 0.5;
   /** `paid`, plus an estimate of all that is to come. */
   score = 0.5;
@@ -49,7 +47,6 @@ export class Node {
   begin({ flows, slots }: Problem): void {
     this.parent = undefined;
     this.paid = this.variance = this.signature = 0;
-    this.skipBeforeMs = -NEVER;
     slots.forEach(({ freeMs, safeFreeMs, model, dueMs, weight }, i) =>
       this.slots.set([freeMs, safeFreeMs, model, dueMs, weight], i * SLOT_CELLS)
     );
@@ -83,7 +80,6 @@ export class Node {
     this.units = 0;
     this.paid = parent.paid;
     this.signature = parent.signature;
-    this.skipBeforeMs = parent.skipBeforeMs;
     let slot = 0;
     for (let i = SLOT_CELLS; i < slotCells; i += SLOT_CELLS) if (slots[i + FREE] < slots[slot + FREE]) slot = i;
     this.slot = slot;
@@ -179,8 +175,18 @@ export class Node {
       (queue.quanta ? 0 : this.harm(queue, queue.lateWeight, dueMs)) - reward;
     this.claim(queue, queue.lateWeight, dueMs);
     this.expectItem(queue, cell, item + Math.max(units, 1), queue.serial ? this.finishMs : this.timeMs);
-    if (queue.quanta && !queue.isProtected) this.skipBeforeMs = this.timeMs;
     this.sign(item);
+  }
+
+  /** A quantum never delays a protected frame: one that has arrived before the quantum ends is skipped, at its price. */
+  skipProtectedFrames({ flows: all }: Problem): void {
+    for (let i = 0, cell = 0; i < all.length; i++, cell += FLOW_CELLS) {
+      const camera = all[i];
+      if (!camera.isCamera || !camera.isProtected || this.flows[cell + READY] >= this.timeMs) continue;
+      const next = Math.max(newestItem(camera, this.timeMs), this.flows[cell + NEXT]) + 1;
+      this.paid += camera.thinningCost * Math.max(next - this.flows[cell + LAST], 0);
+      this.expectFrame(camera, cell, next, Math.max(this.flows[cell + LAST], next), this.timeMs);
+    }
   }
 
   private expectFrame(camera: Flow, cell: number, next: number, last: number, fromMs: number): void {

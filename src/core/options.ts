@@ -1,11 +1,11 @@
 /** The ways in which a request can run: as which variant, or in quanta of what size. */
-import type { Option, Quanta } from "./problem.ts";
+import { fastest, type Flow, type Option, type Quanta, type Step } from "./problem.ts";
 import { unitDoubtMs } from "./quantum.ts";
 import { leastRun, leastUnits } from "./room.ts";
 import { admittedMs, type Estimate, varianceOf } from "./runtime.ts";
 import { type ModelSpec, Policy } from "./spec.ts";
 import { type Moment, NEVER, type Request } from "./state.ts";
-import { benefitOfDoubt, permitted, pinOf } from "./variants.ts";
+import { hopeFor, permitted, pinOf } from "./variants.ts";
 import { CLASS_WEIGHTS, QUALITY_WEIGHTS, WAIT_SHARE } from "./weights.ts";
 
 /** Stands in for an unmeasured runtime among equals. Ahead of guarded work such a request runs only as a trial. */
@@ -16,6 +16,8 @@ const MAX_OPTIONS = 4;
 const LONGEST_QUANTUM_MS = 100;
 /** A cost is trusted for quanta this many times the largest that has run. */
 const GROWTH = 4;
+/** A camera that is stale for longer than this even beside the small variant loses little to the large one. */
+const SERVED_STALE_SHARE = 0.5;
 
 /** Best first, each faster than the one before: a variant that is worse and no faster is of no use. */
 export function optionsOf(moment: Moment, index: number, request?: Request): Option[] {
@@ -24,15 +26,16 @@ export function optionsOf(moment: Moment, index: number, request?: Request): Opt
   const lane = state.lanes[index];
   if (request?.work) {
     const least = leastRun(state, request);
-    return [optionOf(model, least.variant, least, 1, GUESS_MS)];
+    return [optionOf(model, least.variant, least, GUESS_MS)];
   }
   const pinned = request ? pinOf(request) : -1;
   const options: Option[] = [];
   for (const variant of permitted(model, pinned)) {
     const betterMs = options.at(-1)?.medianMs;
-    const share = pinned < 0 ? benefitOfDoubt(lane, variant, nowMs) : 1;
+    const hope = pinned < 0 ? hopeFor(lane, variant, state.spec.marginPercent, nowMs) : undefined;
     // An unmeasured lesser variant is presumably there because it is faster.
-    const option = optionOf(model, variant, lane.runtimes[variant], share, betterMs ? betterMs / 2 : GUESS_MS);
+    const option = optionOf(model, variant, hope ?? lane.runtimes[variant], betterMs ? betterMs / 2 : GUESS_MS);
+    option.trial = hope !== undefined;
     if (betterMs === undefined || option.medianMs < betterMs) options.push(option);
   }
   while (options.length > MAX_OPTIONS) options.splice(options.length >> 1, 1);
@@ -40,15 +43,15 @@ export function optionsOf(moment: Moment, index: number, request?: Request): Opt
   return options;
 }
 
-function optionOf(model: ModelSpec, variant: number, estimate: Estimate, share: number, guessMs: number): Option {
+function optionOf(model: ModelSpec, variant: number, estimate: Estimate, guessMs: number): Option {
   const { preprocessMs } = model.variants[variant];
   return {
     variant,
-    medianMs: (estimate.p50Ms * share || guessMs) + preprocessMs,
-    safeMs: (admittedMs(estimate, model.class) * share || guessMs) + preprocessMs,
-    variance: varianceOf(estimate) * share * share,
+    medianMs: (estimate.p50Ms || guessMs) + preprocessMs,
+    safeMs: (admittedMs(estimate, model.class) || guessMs) + preprocessMs,
+    variance: varianceOf(estimate),
     penalty: 0,
-    trial: share < 1,
+    trial: false,
   };
 }
 
@@ -61,6 +64,19 @@ function priceQuality({ state }: Moment, index: number, options: Option[]): void
   const whole = Math.max(QUALITY_WEIGHTS[model.class], waiting) * (best.medianMs - worst.medianMs);
   const range = quality(best) - quality(worst);
   for (const option of options) option.penalty = range > 0 ? whole * (quality(best) - quality(option)) / range : 0;
+}
+
+/**
+ * The best option that the plan's first model could keep to. A plan may live on slack that lasts only as long as the
+ * horizon, so the load of the cameras being served must fit as well.
+ */
+export function sustainable(flows: Flow[], steps: Step[], slots: number): Option {
+  const [{ flow: { model, options } }] = steps;
+  const plannedMs = Math.min(...steps.filter(({ flow }) => flow.model === model).map(({ option }) => option.medianMs));
+  const served = flows.filter((flow) => flow.isCamera && flow.staleShare < SERVED_STALE_SHARE);
+  const load = ({ medianMs }: Option): number =>
+    served.reduce((sum, flow) => sum + flow.load * (flow.model === model ? medianMs / fastest(flow).medianMs : 1), 0);
+  return options.find((option) => option.medianMs <= plannedMs && load(option) <= slots) ?? options[options.length - 1];
 }
 
 /** Absent for a request that runs whole, and while the cost is unknown. */

@@ -1,8 +1,8 @@
 /** Decides what runs next: what is owed or due a trial, else the first step of the best plan. */
 import { flowsOf } from "./flows.ts";
-import { drop, takeOut, verdict } from "./lane.ts";
+import { blindsNeighbour, drop, takeOut, verdict } from "./lane.ts";
 import { MAX_FLOWS, MAX_SLOTS } from "./node.ts";
-import { quantaOf } from "./options.ts";
+import { quantaOf, sustainable } from "./options.ts";
 import { fastest, type Flow, type Slot, type Step } from "./problem.ts";
 import { isOwed, leastRun, leastUnits, reportStarvation } from "./room.ts";
 import { admittedMs, LEAST_RUNTIME_MS, safeMs } from "./runtime.ts";
@@ -11,7 +11,7 @@ import { type Dispatch, holdsSlot, type Interference, slowdownOf, start } from "
 import { Class } from "./spec.ts";
 import { clamp, type Moment, NEVER, notify, type Request, type Running, type State, streamOf } from "./state.ts";
 import { deservesTrial, isHopeless } from "./trials.ts";
-import { settle } from "./variants.ts";
+import { pinOf, settle } from "./variants.ts";
 import { CLASS_WEIGHTS, PROMISE_FACTOR } from "./weights.ts";
 
 /** A plan that idles is made again this long after the frame that it waits for was due. */
@@ -32,8 +32,8 @@ export function dispatch(moment: Moment, table: Interference): void {
   while (hasFreeSlot(state) && hasWaiting(state)) {
     const next = decide(moment, table);
     if (typeof next === "number") {
-      state.planAtMs = nowMs + next;
-      state.idleSinceMs = Math.min(state.idleSinceMs, nowMs);
+      state.planAtMs = nowMs + Math.min(next + RECHECK_MS, LONGEST_IDLE_MS);
+      state.awaitedMs = Math.min(state.awaitedMs, nowMs + next - LEAST_RUNTIME_MS);
       return;
     }
     launch(moment, next);
@@ -45,7 +45,8 @@ export function lookAhead(moment: Moment, table: Interference): void {
   const { state, nowMs, actions } = moment;
   state.lookAheadAtMs = NEVER;
   if (!hasWaiting(state)) return;
-  const steps = plan(moment, table, flowsOf(moment));
+  const flows = flowsOf(moment);
+  const steps = plan(moment, table, flows);
   const next = steps.find((step) => step.present);
   if (!next) return;
   const request = next.flow.request!;
@@ -55,7 +56,7 @@ export function lookAhead(moment: Moment, table: Interference): void {
   const follows = next === steps[0] && next.startMs <= freeMs && !hasFreeSlot(state);
   if (follows && queued < depth * state.spec.slots && !clashes(state, request) && !verdict(moment, request)) {
     if (freeMs <= PIPELINE_LEAD_MS) {
-      launch(moment, dispatchOf(moment, steps));
+      launch(moment, dispatchOf(moment, flows, steps));
       return lookAhead(moment, table);
     }
     state.lookAheadAtMs = nowMs + freeMs - PIPELINE_LEAD_MS + LEAST_RUNTIME_MS;
@@ -75,11 +76,11 @@ export function hasWaiting({ lanes }: State): boolean {
 function launch(moment: Moment, next: Dispatch): void {
   const { request } = next;
   // Estimates move between sweeps, so the last word on a request is spoken here.
-  const reason = verdict(moment, request);
+  const reason = verdict(moment, request) ?? (blindsNeighbour(moment, request) ? "stale" : undefined);
   if (reason) return drop(moment, request, reason);
   takeOut(moment.state, request);
   start(moment, next);
-  moment.state.idleSinceMs = NEVER;
+  moment.state.awaitedMs = NEVER;
 }
 
 /** What to start, or how long to wait. */
@@ -94,9 +95,9 @@ function decide(moment: Moment, table: Interference): Dispatch | number {
   if (steps.length === 0) return LONGEST_IDLE_MS;
   const [first] = steps;
   if (first.present && first.startMs <= 0 && !clashes(moment.state, first.flow.request!)) {
-    return dispatchOf(moment, steps);
+    return dispatchOf(moment, flows, steps);
   }
-  return Math.min(first.startMs + RECHECK_MS, LONGEST_IDLE_MS);
+  return first.startMs;
 }
 
 function plan(moment: Moment, table: Interference, all: Flow[]): Step[] {
@@ -122,9 +123,9 @@ function yieldSpareFrames(flows: Flow[]): void {
   for (const flow of flows) if (flow.isCamera) flow.reward = Math.min(flow.reward, worth / 2 * fastest(flow).medianMs);
 }
 
-/** The best class among the requests that have come while the planner idled. To idle again for their equals might never end. */
-function awaitedRank({ idleSinceMs }: State, flows: Flow[]): number {
-  const fresh = flows.filter(({ request }) => request && request.waitingSinceMs > idleSinceMs);
+/** The best class among the requests that came once the awaited frame was due. Idling again for their equals might never end. */
+function awaitedRank({ awaitedMs }: State, flows: Flow[]): number {
+  const fresh = flows.filter(({ request }) => request && request.waitingSinceMs > awaitedMs);
   return fresh.reduce((best, { rank }) => Math.min(best, rank), NEVER);
 }
 
@@ -196,17 +197,15 @@ function clashes({ spec, running }: State, { model }: Request): boolean {
   );
 }
 
-function dispatchOf(moment: Moment, steps: Step[]): Dispatch {
+function dispatchOf(moment: Moment, flows: Flow[], steps: Step[]): Dispatch {
   const { state, nowMs } = moment;
   const [{ flow, option, units }] = steps;
   const request = flow.request!;
   const model = state.spec.models[flow.model];
   const lane = state.lanes[flow.model];
   let { variant } = option;
-  if (request.variant < 0 && !request.ordered && !request.work && !option.trial) {
-    const planned = steps.filter((step) => step.flow.model === flow.model).map((step) => step.option);
-    const sustained = planned.reduce((a, b) => b.medianMs < a.medianMs ? b : a);
-    variant = settle(lane, model, variant, sustained.variant, nowMs);
+  if (pinOf(request) < 0 && !request.work && !option.trial && model.variants.length > 1) {
+    variant = settle(lane, model, variant, sustainable(flows, steps, state.spec.slots).variant, nowMs);
   }
   return {
     request,

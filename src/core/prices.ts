@@ -16,16 +16,19 @@ export function setPrices({ flows, slots }: Problem): number {
   let room = slots.length;
   const marginal = flows.toSorted((a, b) => worth(b) - worth(a)).find((flow) => (room -= flow.load) < 0);
   const price = marginal ? worth(marginal) * PRICE_SHARE : 0;
+  const spare = Math.max(1 - flows.reduce((sum, { load }) => load < 1 ? sum + load : sum, 0) / slots.length, 0);
   let timePrice = 0;
   let frameRewards = 0;
   for (const flow of flows) {
     if (flow.isCamera) {
       const planned = flow.isProtected && flow.staleShare > PLANNED_STALE_SHARE;
       flow.price = Math.min(worth(flow), price) * flow.load;
-      timePrice -= flow.staleWeight * flow.staleShare * (planned ? PROMISE_FACTOR : 1);
+      timePrice += flow.price - flow.staleWeight * flow.staleShare * (planned ? PROMISE_FACTOR : 1);
       frameRewards += flow.reward / flow.periodMs;
-    } else flow.price = flow.load >= 1 ? flow.waitWeight : 0;
-    timePrice += flow.price;
+    } else if (flow.load >= 1) {
+      flow.price = flow.waitWeight;
+      timePrice += worth(flow) * spare;
+    }
   }
   return timePrice + Math.min(frameRewards, FRAME_WORTH);
 }

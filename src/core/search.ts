@@ -103,8 +103,7 @@ class Search {
     const item = Math.max(newestItem(camera, atMs), next);
     const expires = item > 0 || node !== root;
     const useless = expires && captureMs(camera, item) + camera.maxAgeMs < atMs + fastest(camera).medianMs;
-    const skipped = camera.isProtected && arrivalMs(camera, item) < node.skipBeforeMs;
-    return useless || skipped ? item + 1 : item;
+    return useless ? item + 1 : item;
   }
 
   private tryCamera(node: Node, index: number, idleLimitMs: number): void {
@@ -182,6 +181,7 @@ class Search {
         spare.paid > node.paid;
       if (item < 0) spare.serveItem(flow, units);
       else spare.serveFrame(flow, item);
+      if (flow.quanta && !flow.isProtected) spare.skipProtectedFrames(problem);
       this.offer();
       if (alone || !slowed) return;
     }

@@ -23,6 +23,8 @@ const MAX_QUARANTINED = 1024;
 const NOTABLE_FACTOR = 1.3;
 const NOTABLE_MS = 1;
 const NOTABLE_RUNS = 5;
+/** The planner follows a new level after three runs; the operator hears of it only if it lasts. */
+const LASTING_RUNS = 10;
 /** About thirty quanta. */
 const PACE_MEMORY = 0.97;
 
@@ -163,9 +165,10 @@ function learn(moment: Moment, running: Running, done: Done): void {
   if (work) return learnQuantum(moment, running, done.units ?? running.units, tookMs);
   const beforeMs = runtime.p50Ms;
   learnRuntime(runtime, tookMs, running.trial);
-  if (running.trial) runtime.retries = runtime.p50Ms < beforeMs / NOTABLE_FACTOR ? 0 : runtime.retries + 1;
-  const { p50Ms, usualMs, samples } = runtime;
-  if (usualMs > 0 && samples >= NOTABLE_RUNS && p50Ms > Math.max(usualMs * NOTABLE_FACTOR, usualMs + NOTABLE_MS)) {
+  runtime.retries = running.trial && runtime.p50Ms > beforeMs / NOTABLE_FACTOR ? runtime.retries + 1 : 0;
+  const { p50Ms, usualMs, samples, window } = runtime;
+  const lasting = Math.min(samples, window.length) >= LASTING_RUNS;
+  if (usualMs > 0 && lasting && p50Ms > Math.max(usualMs * NOTABLE_FACTOR, usualMs + NOTABLE_MS)) {
     notify(moment, "slowdown", { model }, { variant: running.variant, p50Ms, usualMs });
   }
 }

@@ -20,8 +20,8 @@ export interface State {
   downEndpoints: number[];
   /** When to plan again although nothing has happened. */
   planAtMs: number;
-  /** Since when a free slot has been kept from work that waits, with nothing started. Else `NEVER`. */
-  idleSinceMs: number;
+  /** When the frame was due for which a slot was first kept free. `NEVER` once anything has started. */
+  awaitedMs: number;
   /** When to look for the request that will follow the running ones. */
   lookAheadAtMs: number;
   /** The request last staged, or -1. */
@@ -92,6 +92,8 @@ export interface Stream {
   arrivals: number;
   /** The `serial` of the last request dispatched. */
   startedSerial: number;
+  /** Its last request was a step of a sequence. */
+  ordered: boolean;
   /** Its client sends nothing while a request is open. */
   blocking: boolean;
   /** Arrivals in a row that were older than the one before. */

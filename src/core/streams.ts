@@ -1,7 +1,15 @@
 /** A model's table of streams, and what their arrivals give away about their clients. */
 import { newClockCheck } from "./clock.ts";
 import type { Arrival } from "./events.ts";
-import { isRegular, KEPT_CAPTURES, learnCapture, newCadence, patienceMs, silenceMs } from "./forecast.ts";
+import {
+  isRegular,
+  KEPT_CAPTURES,
+  learnCapture,
+  meanIntervalMs,
+  newCadence,
+  patienceMs,
+  silenceMs,
+} from "./forecast.ts";
 import { Class, type ModelSpec } from "./spec.ts";
 import { type Lane, type Moment, NEVER, notify, type Request, type Stream, streamOf } from "./state.ts";
 
@@ -48,6 +56,7 @@ export function enrol(lane: Lane, model: ModelSpec, id: number, nowMs: number): 
     cameras: 1,
     arrivals: 0,
     startedSerial: -1,
+    ordered: false,
     blocking: false,
     ageing: 0,
     lastAgeMs: 0,
@@ -63,6 +72,7 @@ export function learnArrival(moment: Moment, stream: Stream, arrival: Arrival, r
   if (stream.silent) stream.staleAtMs = nowMs;
   if (stream.open > 0) stream.blocking = false;
   stream.silent = false;
+  stream.ordered = request.ordered;
   stream.lastArrivalMs = nowMs;
   stream.maxAgeMs = request.expiresMs < NEVER ? request.expiresMs - request.captureMs : NEVER;
   stream.deadlineMs = request.deadlineAtMs < NEVER ? request.deadlineAtMs - request.captureMs : NEVER;
@@ -86,10 +96,10 @@ function watchBacklog(moment: Moment, stream: Stream, model: number, ageMs: numb
 
 function watchRate(moment: Moment, stream: Stream, { model, named }: Arrival, periodMs: number): void {
   const { captures } = stream.cadence;
-  const spanMs = captures[captures.length - 1] - captures[0];
+  const intervalMs = meanIntervalMs(stream.cadence);
+  const spanMs = intervalMs * (captures.length - 1);
   const full = captures.length === KEPT_CAPTURES;
   if (!full && !(spanMs >= periodMs * LEAST_SPAN_PERIODS && captures.length > KEPT_CAPTURES / 2)) return;
-  const intervalMs = Math.max(spanMs, 0) / (captures.length - 1);
   const rate = Math.min(periodMs / intervalMs, KEPT_CAPTURES);
   stream.cameras = !named && rate >= SHARED_RATE ? Math.round(rate) : 1;
   const about = { model, stream: stream.id };

@@ -53,7 +53,10 @@ export function deservesTrial(moment: Moment, request: Request): boolean {
   const { trials, runtimes, unservedSinceMs } = state.lanes[request.model];
   const least = leastRun(state, request);
   if (least.p50Ms === 0) return nowMs >= trials.nextMs;
-  const unservedMs = nowMs - (request.probe ? request.waitingSinceMs : unservedSinceMs);
+  // A measurement is worth no stale time, beyond getting past a cold first run.
+  const cold = runtimes[least.variant].window.length === 1;
+  if (request.probe) return cold && nowMs >= trials.nextMs && neverFits(moment, request);
+  const unservedMs = nowMs - unservedSinceMs;
   if (unservedMs < PAUSE_MS) return false;
   const shared = trials.slowness >= SHARED_SLOWDOWN;
   const recovered = shared && protectedSlowness(state) * SHARED_SLOWDOWN <= trials.slowness;

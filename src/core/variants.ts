@@ -1,5 +1,5 @@
 /** Which variants a plan may use, and when the one in use changes: down at once, up after the dwell. */
-import { slowness } from "./runtime.ts";
+import { type Estimate, safeMs, slowness } from "./runtime.ts";
 import type { ModelSpec } from "./spec.ts";
 import { type Lane, NEVER, type Request } from "./state.ts";
 
@@ -8,8 +8,8 @@ const RELAPSE_MS = 2000;
 /** With the default dwell, a better variant that keeps failing is tried about every three seconds. */
 const MOST_RELAPSES = 5;
 /** A variant out of use is tried after this long, then half as often each time it is no faster. */
-const RETRY_MS = 2000;
-const MOST_RETRY_DOUBLINGS = 5;
+const RETRY_MS = 1000;
+const MOST_RETRY_DOUBLINGS = 6;
 /** An estimate this far above what its siblings suggest is in doubt. */
 const DOUBT = 1.1;
 
@@ -41,16 +41,18 @@ export function optimisticMs(lane: Lane, model: ModelSpec, pinned: number): numb
 }
 
 /**
- * The share of its estimate that a variant out of use is planned with. Below 1 where it is due another try: it is then
+ * What to plan a variant out of use with, where its estimate dates from bad times and it is due another try. It is
  * taken to be as near its usual runtime as the variant in use is, and runs only if the plan has room for that.
  */
-export function benefitOfDoubt(lane: Lane, variant: number, nowMs: number): number {
+export function hopeFor(lane: Lane, variant: number, floorPercent: number, nowMs: number): Estimate | undefined {
   const runtime = lane.runtimes[variant];
-  if (variant === lane.choice.variant || runtime.samples === 0) return 1;
-  if (nowMs < runtime.lastRunMs + RETRY_MS * 2 ** Math.min(runtime.retries, MOST_RETRY_DOUBLINGS)) return 1;
   const inUse = lane.runtimes[lane.choice.variant];
-  const hopedMs = runtime.usualMs > 0 ? runtime.usualMs * slowness(inUse) : Math.min(inUse.p50Ms, runtime.p50Ms);
-  return hopedMs > 0 && hopedMs * DOUBT < runtime.p50Ms ? hopedMs / runtime.p50Ms : 1;
+  if (runtime === inUse || runtime.samples === 0 || inUse.p50Ms === 0) return undefined;
+  if (nowMs < runtime.lastRunMs + RETRY_MS * 2 ** Math.min(runtime.retries, MOST_RETRY_DOUBLINGS)) return undefined;
+  const p50Ms = Math.min(runtime.usualMs > 0 ? runtime.usualMs * slowness(inUse) : inUse.p50Ms, runtime.p50Ms);
+  const spread = Math.min(runtime.p99Ms / runtime.p50Ms, inUse.p99Ms / inUse.p50Ms);
+  const hope = { p50Ms, p99Ms: p50Ms * spread, marginPercent: floorPercent };
+  return safeMs(hope) * DOUBT < safeMs(runtime) ? hope : undefined;
 }
 
 /**

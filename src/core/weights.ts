@@ -17,8 +17,8 @@ export const WAIT_SHARE = 0.25;
 export const AGEING_MS = 250;
 /** Ageing stops short of what a protected stream's risk costs. */
 export const MOST_WAIT_WEIGHT = 50;
-/** A stream that has been stale all the time counts this much more than an equal that never was. */
-export const SHORTAGE_GAIN = 1;
+/** A stream that has been stale all the time counts this much more than an equal that never was, and less than the class above. */
+export const SHORTAGE_GAIN = 3;
 /** Likewise for one whose frames have all been skipped. */
 export const THINNED_GAIN = 3;
 /** The worth of running a frame that freshness does not need, per millisecond of its runtime. */
