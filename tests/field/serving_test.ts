@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import http2 from "node:http2";
 import type { AddressInfo } from "node:net";
+import type { Finding } from "../../src/findings/finding.ts";
 import { Client } from "../../src/measure/client.ts";
 import { decodeRequest, encodeResponse } from "../../src/oip/codec.ts";
 import { collect, Deframer, framed } from "../../src/oip/framing.ts";
@@ -187,4 +188,25 @@ Deno.test("Cancelled calls: 3000 on one grpc-js connection harm neither a call i
   }
   gate.resolve([]);
   assert.deepEqual([await held, await fate(vig.client.infer(request("eye")))], ["ok", "ok"]);
+});
+
+Deno.test("Idle clocks: a model that is three times as slow after a pause is profiled at its contract's cadence", async () => {
+  const runtimeMs = (): number => performance.now() - (server.runs.at(-1)?.endMs ?? 0) > 50 ? 60 : 20;
+  using server = await simulated([{ name: "eye", p50Ms: 20, runtimeMs }]);
+  const models = { eye: { contract: { period_ms: 250 } } };
+  await using file = await writeConfig({ backend: { grpc_endpoint: server.address }, models });
+  const { stdout } = await runVig(["profile", "-c", file.path, "--samples", "10", "--json"]);
+  assert(JSON.parse(stdout).profiles[0].p50_us >= 60_000, stdout);
+});
+
+Deno.test("Reload stall: a slower version after a stall of 2 s is flagged without a restart", async () => {
+  const runtimeMs = (): number => server.runs.length < 10 ? 10 : server.runs.length === 10 ? 2000 : 40;
+  using server = await simulated([{ name: "eye", p50Ms: 10, runtimeMs }]);
+  await using vig = await governed(server.address, { eye: camera(10, 33, 60_000) });
+  await until(async () => {
+    await fate(vig.client.infer(request("eye")));
+    const { findings } = await vig.status();
+    return server.runs.length > 11 &&
+      findings.some(({ id, variant }: Finding) => id === "slowdown" && variant === "main");
+  });
 });
