@@ -72,7 +72,8 @@ export function noticeFinding(model: Model, notice: Notice, stream?: string): Fi
         ...warn(
           `runs take ${duration(figures.p50Ms)}, ${(figures.p50Ms / figures.usualMs).toFixed(1)} times the usual ` +
             `${duration(figures.usualMs)}; planning with the slower figure`,
-          "look for another process on the accelerator, thermal throttling or a changed power mode",
+          "look for another process on the accelerator, thermal throttling or a changed power mode; " +
+            "if the model was replaced, run vig profile",
         ),
         variant: model.approved[figures.variant]?.id,
       };
