@@ -228,36 +228,6 @@ export class Node {
     this.signature = this.signature + Math.imul(after - before, Math.imul(this.flow + 1, 0x9e3779b1) >>> 7 ^ 0x5bd1e9) |
       0;
   }
-
-  /**
-   * Sets `score`. To what has been paid it adds the harm that can no longer be avoided, and the accelerator time that
-   * each flow will need, at its price, so that nodes of different times and freshness can be compared.
-   */
-  appraise({ flows: all }: Problem, timePrice: number): void {
-    const { flows, timeMs, safeTimeMs } = this;
-    let score = this.paid + timePrice * this.progressMs;
-    for (let i = 0, cell = 0; i < all.length; i++, cell += FLOW_CELLS) {
-      const flow = all[i];
-      const readyMs = flows[cell + READY];
-      if (!flow.isCamera) {
-        score += flow.waitWeight * Math.max(timeMs - readyMs, 0) - flow.price * this.progressMs;
-        if (readyMs >= NEVER) continue;
-      }
-      const { medianMs, variance } = fastest(flow);
-      const finishMs = Math.max(timeMs, readyMs) + medianMs;
-      const spread = variance + (timeMs >= readyMs ? this.variance : flow.jitterMs * flow.jitterMs);
-      const freshMs = flow.isCamera ? flows[cell + FRESH] : NEVER;
-      const dueMs = flows[cell + DUE];
-      score += flow.staleWeight * expectedExcess(finishMs - freshMs, spread) +
-        flow.lateWeight * expectedExcess(finishMs - dueMs, spread);
-      if (flow.isCamera) score -= flow.price * Math.max(freshMs, finishMs);
-      if (!flow.isProtected) continue;
-      const safeMs = Math.max(safeTimeMs, readyMs) + medianMs;
-      score += PROMISE_FACTOR *
-        (flow.staleWeight * Math.max(safeMs - freshMs, 0) + flow.lateWeight * Math.max(safeMs - dueMs, 0));
-    }
-    this.score = score;
-  }
 }
 
 /** The mean of max(x, 0) for a normal x, by a cubic that is within 0.02 standard deviations of it. */

@@ -1,4 +1,5 @@
 /** A bounded beam search over the next few runs. Nodes are grouped by time, so that like is compared with like. */
+import { appraise } from "./appraisal.ts";
 import { FLOW_CELLS, NEXT, Node, READY } from "./node.ts";
 import {
   arrivalMs,
@@ -17,7 +18,7 @@ import { clamp, NEVER } from "./state.ts";
 const GROUPS = 14;
 const MAX_WIDTH = 4;
 /** The beam narrows as flows are added, so that width × flows² stays below this. */
-const EFFORT = 300;
+const EFFORT = 600;
 /** The horizon holds no more mean runtimes than this. */
 const HORIZON_RUNS = 12;
 /** A quantum may end at any of so many arrivals of a camera. */
@@ -197,7 +198,7 @@ class Search {
   /** Keeps `spare` if it is among the best of its group. Of two that have served the same, only the better stays. */
   private offer(least = this.group + 1): void {
     const node = spare;
-    node.appraise(this.problem, this.timePrice);
+    node.score = appraise(node, this.problem, this.timePrice);
     this.children++;
     const group = clamp(Math.floor((node.progressMs - this.fromMs) / this.groupMs), least, GROUPS);
     const members = groups[group];
