@@ -4,7 +4,7 @@ import { loadConfig } from "../src/config/config.ts";
 import { readStore, storedProfile } from "../src/config/store.ts";
 import { runLoad } from "../src/measure/load.ts";
 import { connect, loadPayloads } from "../src/measure/load_senders.ts";
-import { stalePermille } from "../src/sim/freshness.ts";
+import { judgedSpan, stalePermille } from "../src/sim/freshness.ts";
 import type { Delivery } from "../src/sim/trace.ts";
 import { type Source, sourcesOf } from "../src/sim/workload.ts";
 import { printTable, printTarget } from "./rig/figures.ts";
@@ -61,7 +61,7 @@ async function measure(rig: Rig, backend: object): Promise<void> {
       { name, largePercent, switches, stale },
     ) => [name, largePercent.toFixed(0), `${switches.length}`, stale.toFixed(1)]),
   );
-  const rivalStale = stalePermille(rival, MAX_AGE_PERIODS * periodMs, { fromMs: periodMs, toMs: phaseMs });
+  const rivalStale = stalePermille(rival, MAX_AGE_PERIODS * periodMs, judgedSpan(phaseMs));
   printTarget("until the small variant takes over", phases[1].firstMs, LIMIT_MS, "ms");
   console.log(`        until the large one returns: ${phases[2].firstMs.toFixed(0)} ms`);
   printTarget("stale time in the worst phase", Math.max(...phases.map(({ stale }) => stale)), 10, "‰");
