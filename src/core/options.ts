@@ -18,6 +18,8 @@ const LONGEST_QUANTUM_MS = 100;
 const GROWTH = 4;
 /** A camera that is stale for longer than this even beside the small variant loses little to the large one. */
 const SERVED_STALE_SHARE = 0.5;
+/** Estimates wander, so a load that several cameras share must be well under 1 to stay there. */
+const SHARED_LOAD = 0.88;
 
 /** Best first, each faster than the one before: a variant that is worse and no faster is of no use. */
 export function optionsOf(moment: Moment, index: number, request?: Request): Option[] {
@@ -76,7 +78,8 @@ export function sustainable(flows: Flow[], steps: Step[], slots: number): Option
   const served = flows.filter((flow) => flow.isCamera && flow.staleShare < SERVED_STALE_SHARE);
   const load = ({ medianMs }: Option): number =>
     served.reduce((sum, flow) => sum + flow.load * (flow.model === model ? medianMs / fastest(flow).medianMs : 1), 0);
-  return options.find((option) => option.medianMs <= plannedMs && load(option) <= slots) ?? options[options.length - 1];
+  const room = served.length > 1 ? slots * SHARED_LOAD : slots;
+  return options.find((option) => option.medianMs <= plannedMs && load(option) <= room) ?? options[options.length - 1];
 }
 
 /** Absent for a request that runs whole, and while the cost is unknown. */

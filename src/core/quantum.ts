@@ -12,14 +12,15 @@ export interface CostEstimate extends QuantumCost {
   samples: number;
   /** The largest quantum that has run at this level of cost. */
   mostUnits: number;
-  /** Quanta in a row that were far slower than predicted. */
+  /** A fading count of quanta that were far slower than predicted. */
   surprises: number;
 }
 
 /** A prediction that is off by this factor says that the level is wrong, not the shape. */
 const FAR_OFF = 1.5;
-/** Fewer slow quanta in a row than this are a stall or a cold start. */
-const SHIFT_RUNS = 3;
+/** Two slow quanta are a stall or a cold start. Three close together are what quanta cost. */
+const MOST_SURPRISES = 2;
+const SURPRISE_MEMORY = 0.8;
 const DOUBT_SIGMAS = 2;
 const MOST_DOUBT = 0.75;
 const FIRST_ERROR = 0.03;
@@ -68,18 +69,19 @@ export function learnCost(cost: CostEstimate, context: number, units: number, to
   const familiar = units <= cost.mostUnits;
   cost.samples++;
   cost.mostUnits = Math.max(cost.mostUnits, units);
-  cost.surprises = ratio > FAR_OFF ? cost.surprises + 1 : 0;
-  if (ratio < (decisive ? 1 - FIRST_ERROR : 1 / FAR_OFF) || cost.surprises >= SHIFT_RUNS) {
-    return rescale(cost, ratio, units);
-  }
-  if (ratio > FAR_OFF && (familiar || cost.samples === 1)) return;
+  cost.surprises = ratio > FAR_OFF ? cost.surprises + 1 : cost.surprises * SURPRISE_MEMORY;
+  if (ratio < (decisive ? 1 - FIRST_ERROR : 1 / FAR_OFF)) return reopen(cost, ratio, units);
+  const shifted = cost.surprises > MOST_SURPRISES;
+  if (shifted) reopen(cost, 1, units);
+  else if (ratio > FAR_OFF && (familiar || cost.samples === 1)) return;
   // A machine can hold a quantum up but not hurry it, so a slow one is believed less.
-  const noiseMs = Math.max(predictedMs * Math.max(cost.error, LEAST_ERROR), errorMs);
+  const noiseMs = Math.max(predictedMs * Math.max(cost.error, LEAST_ERROR), shifted ? 0 : errorMs);
   filter(cost, [1, context, units], errorMs, noiseMs ** 2);
   if (familiar) cost.error += (Math.min(Math.abs(ratio - 1), 3 * cost.error + LEAST_ERROR) - cost.error) * ERROR_GAIN;
 }
 
-function rescale(cost: CostEstimate, ratio: number, units: number): void {
+/** Scales the costs, and trusts them no more than declared ones. */
+function reopen(cost: CostEstimate, ratio: number, units: number): void {
   const scaled = { baseMs: cost.baseMs * ratio, contextMs: cost.contextMs * ratio, unitMs: cost.unitMs * ratio };
   Object.assign(cost, newCost(scaled), { samples: cost.samples, mostUnits: units });
 }

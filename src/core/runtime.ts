@@ -52,7 +52,7 @@ export const CONTRADICTION_POINTS = 40;
 const RAISE_POINTS = 5;
 const CALM_RUNS_PER_POINT = 10;
 const TRIAL_POINTS = 5;
-const MOST_EXTRA_POINTS = 100;
+const MOST_EXTRA_POINTS = 50;
 
 export function newRuntime({ runtime, contradicted }: VariantSpec, floorPercent: number): Runtime {
   const p50Ms = runtime ? Math.max(runtime.p50Ms, LEAST_RUNTIME_MS) : 0;
@@ -95,8 +95,9 @@ function estimate(runtime: Runtime): void {
   const p50Ms = quantile(sorted, 0.5);
   let spread = runtime.priorSpread;
   if (sorted.length >= SETTLED_RUNS) {
-    // The window's own top would be one stall; its 90th percentile is steady.
-    const seen = 1 + (quantile(sorted, 0.9) / p50Ms - 1) * P99_SIGMAS / P90_SIGMAS;
+    // The window's own top would be one stall; its 90th percentile is steady, and is extended no further than the top.
+    const normal = 1 + (quantile(sorted, 0.9) / p50Ms - 1) * P99_SIGMAS / P90_SIGMAS;
+    const seen = Math.min(normal, quantile(sorted, 1) / p50Ms);
     spread += (seen - spread) * sorted.length / WINDOW;
     if (sorted.length === WINDOW) runtime.priorSpread += (seen - runtime.priorSpread) / WINDOW;
     if (runtime.usualMs === 0) runtime.usualMs = p50Ms;
@@ -116,9 +117,13 @@ export function adjustMargin(runtime: Runtime, overran: boolean, floorPercent: n
   runtime.marginPercent = clamp(runtime.marginPercent + points, floorPercent, floorPercent + MOST_EXTRA_POINTS);
 }
 
-/** The runtime that a promise is made with. */
-export function safeMs({ p99Ms, marginPercent }: Estimate): number {
-  return p99Ms * marginPercent / 100;
+/**
+ * The runtime that a promise is made with. Points beyond the usual margin count on the median: stalls raise both p99
+ * and the margin, and their product would keep a busy machine idle.
+ */
+export function safeMs({ p50Ms, p99Ms, marginPercent }: Estimate): number {
+  const usual = Math.min(marginPercent, USUAL_MARGIN_PERCENT);
+  return (p99Ms * usual + p50Ms * (marginPercent - usual)) / 100;
 }
 
 /**
@@ -131,7 +136,7 @@ export function admittedMs(estimate: Estimate, rank: Class): number {
 
 /** The variance to weigh risks with. A margin wider than usual widens it. */
 export function varianceOf({ p50Ms, p99Ms, marginPercent }: Estimate): number {
-  return ((p99Ms * Math.max(marginPercent / USUAL_MARGIN_PERCENT, 1) - p50Ms) / P99_SIGMAS) ** 2;
+  return ((p99Ms - p50Ms + p50Ms * Math.max(marginPercent - USUAL_MARGIN_PERCENT, 0) / 100) / P99_SIGMAS) ** 2;
 }
 
 /** How many times its usual runtime a variant takes now. */
