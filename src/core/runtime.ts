@@ -38,6 +38,7 @@ const SHIFT_RUNS = 3;
 const LEAST_SHIFT = 1.05;
 const CLEARLY_FASTER = 1.2;
 const UNKNOWN_SPREAD = 1.15;
+const TRIAL_GAIN = 0.2;
 /** Of a normal distribution: p99 lies this many standard deviations above the median, and p90 the second figure. */
 export const P99_SIGMAS = 2.326;
 const P90_SIGMAS = 1.282;
@@ -82,6 +83,10 @@ export function learnRuntime(runtime: Runtime, tookMs: number, decisive: boolean
   if (runtime.window.push(tookMs) > WINDOW) runtime.window.shift();
   if ((decisive || afterColdRun) && tookMs * CLEARLY_FASTER < runtime.p50Ms) restart(runtime, 1);
   else if (Math.abs(runtime.streak) >= SHIFT_RUNS) restart(runtime, SHIFT_RUNS);
+  // Trials are too rare to fill the window, so each that is no slower than usual takes some of the old tail away.
+  if (decisive && tookMs <= runtime.p50Ms * UNKNOWN_SPREAD) {
+    runtime.priorSpread += (Math.min(band, UNKNOWN_SPREAD) - runtime.priorSpread) * TRIAL_GAIN;
+  }
   estimate(runtime);
 }
 

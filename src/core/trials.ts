@@ -1,6 +1,6 @@
 /** Running a model against its estimate, so that a missing or wrong one can be corrected. */
 import { leastRun, neverFits, protectedRoom } from "./room.ts";
-import { slowness } from "./runtime.ts";
+import { admittedMs, type Estimate, slowness } from "./runtime.ts";
 import { Class, type ModelSpec } from "./spec.ts";
 import { type Lane, type Moment, NEVER, type Request, type Running, type State } from "./state.ts";
 
@@ -23,6 +23,8 @@ const FIRST_RETRY_MS = 500;
 const WAIT_PER_HARM = 250;
 const MOST_RETRY_MS = 600_000;
 const RUNS_PER_MISFIT = 16;
+/** Jitter and hand-offs eat the rest of the slack. */
+const SURE_SLACK = 0.9;
 /** The whole accelerator is slow, or has recovered, if the protected models' runtimes have moved by this factor. */
 const SHARED_SLOWDOWN = 1.3;
 /** A profile that nothing contradicts is doubted only after this long without a run, and never if it says a second. */
@@ -60,13 +62,23 @@ export function deservesTrial(moment: Moment, request: Request): boolean {
   if (unservedMs < PAUSE_MS) return false;
   const shared = trials.slowness >= SHARED_SLOWDOWN;
   const recovered = shared && protectedSlowness(state) * SHARED_SLOWDOWN <= trials.slowness;
-  if (!recovered && nowMs < trials.nextMs + (shared ? TRUSTED_MS : 0) || !neverFits(moment, request)) return false;
+  if (!recovered && nowMs < trials.nextMs + (shared ? TRUSTED_MS : 0)) return false;
+  if (onlyTailMisfits(moment, request, least)) return true;
+  if (!neverFits(moment, request)) return false;
   const { runtime: profile, contradicted } = state.spec.models[request.model].variants[least.variant];
   const { marginPercent } = state.spec;
   const asProfiled = profile && !contradicted && least.marginPercent <= marginPercent &&
     least.p99Ms <= profile.p99Ms * SHARED_SLOWDOWN;
   if (request.work || !asProfiled) return true;
   return runtimes[least.variant].samples === 0 && unservedMs >= TRUSTED_MS && least.p50Ms <= LONGEST_DOUBTED_MS;
+}
+
+/** A profile taken on a busy machine has a tail that may be long gone, and a trial that fits costs nothing. */
+function onlyTailMisfits(moment: Moment, request: Request, least: Estimate): boolean {
+  const { slackMs } = protectedRoom(moment);
+  const rank = moment.state.spec.models[request.model].class;
+  const usualFits = admittedMs(least, Class.High) <= slackMs * SURE_SLACK;
+  return !request.work && usualFits && admittedMs(least, rank) > slackMs * SURE_SLACK;
 }
 
 /** Sets when the next trial may come, by what this run has cost. */

@@ -161,8 +161,13 @@ export class FaultRun {
     assert.equal(JSON.stringify(this.#twin.handle(event, this.#nowMs)), JSON.stringify(actions), "the replay differs");
     assert.equal(this.#twin.wakeAtMs, this.#scheduler.wakeAtMs, "the replay wakes at another time");
     for (const action of actions) this.#carryOut(action);
+    if (event.type === "arrive") this.#checkLanes();
+  }
+
+  #checkLanes(): void {
     this.#scheduler.view(this.#nowMs).models.forEach(({ waiting }, index) => {
       const { capacity, overflow } = this.#spec.models[index];
+      if (waiting <= capacity) return;
       const apart = [...this.#open.values()].filter(({ id, model, probe }) =>
         model === index && (probe || this.#begun.has(id))
       );

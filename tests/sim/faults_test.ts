@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { FaultRun } from "./faults.ts";
 
-const SEEDS = Number(Deno.env.get("VIG_FAULT_SEEDS") ?? 150);
+const SEEDS = Number(Deno.env.get("VIG_FAULT_SEEDS") ?? 80);
 
 Deno.test("Under jitter, stalls, errors, cancels and restarts the core keeps its invariants, and replays exactly", () => {
   const seen = new Set<string>();

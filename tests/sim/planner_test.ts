@@ -114,6 +114,12 @@ Deno.test("A model that a wrong estimate keeps out gets the chance to correct it
   assert.equal(streams(alone)[0].stalePermille, 0);
 });
 
+Deno.test("A profile whose tail is too long keeps a model out only until trials have shown better", () => {
+  const some = scene([camera(12), model(24, { variants: [variant(24, 70)] })], 8);
+  const [eye, chores] = streams({ ...some, runtime: ({ model }) => exactly([12, 24][model]) });
+  assert(chores.results > 80 && eye.stalePermille === 0, `${chores.results}`);
+});
+
 Deno.test("Background that was shed in a slowdown returns when the slowdown ends", () => {
   const runtime: Scene["runtime"] = ({ model, atMs }) =>
     exactly([14, 12][model] * (atMs > 2000 && atMs < 12_000 ? 2 : 1));
