@@ -3,7 +3,7 @@ import { flowsOf } from "./flows.ts";
 import { blindsNeighbour, drop, takeOut, verdict } from "./lane.ts";
 import { MAX_FLOWS, MAX_SLOTS } from "./node.ts";
 import { quantaOf, sustainable } from "./options.ts";
-import { fastest, type Flow, type Slot, type Step } from "./problem.ts";
+import { arrivalMs, fastest, type Flow, type Slot, type Step } from "./problem.ts";
 import { isOwed, leastRun, leastUnits, reportStarvation } from "./room.ts";
 import { admittedMs, LEAST_RUNTIME_MS, safeMs } from "./runtime.ts";
 import { search } from "./search.ts";
@@ -107,7 +107,9 @@ function plan(moment: Moment, table: Interference, all: Flow[]): Step[] {
   yieldSpareFrames(flows);
   const slots = slotsOf(moment, table);
   const [only] = flows;
-  if (flows.length === 1 && !only.isCamera && only.options.length === 1 && slots.length === 1) {
+  // A lone flow leaves nothing to choose, unless its next frame would come before this one has run.
+  const replaced = only.isCamera && arrivalMs(only, 1) < slots[0].freeMs + only.options[0].medianMs;
+  if (flows.length === 1 && !replaced && only.options.length === 1 && slots.length === 1) {
     const units = only.quanta ? Math.min(only.quanta.units, only.quanta.mostUnits) : 0;
     return [{ flow: only, present: true, option: only.options[0], units, startMs: slots[0].freeMs }];
   }
