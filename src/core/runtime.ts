@@ -123,7 +123,7 @@ export function adjustMargin(runtime: Runtime, overran: boolean, floorPercent: n
 }
 
 /**
- * The runtime that a promise is made with. Points beyond the usual margin count on the median: stalls raise both p99
+ * The most that a run should take. Points beyond the usual margin count on the median: stalls raise both p99
  * and the margin, and their product would keep a busy machine idle.
  */
 export function safeMs({ p50Ms, p99Ms, marginPercent }: Estimate): number {
@@ -132,11 +132,12 @@ export function safeMs({ p50Ms, p99Ms, marginPercent }: Estimate): number {
 }
 
 /**
- * The runtime that must fit ahead of a protected frame. `high` work is guarded itself, and would starve in a tight
- * schedule on its p99, so its tail is weighed as a risk instead.
+ * The runtime that must fit ahead of a protected frame: p90 times the margin. The tail beyond is weighed as a risk, since
+ * a gate at p99 leaves a noisy machine's gaps unused. `high` work is guarded itself, and goes by its median.
  */
-export function admittedMs(estimate: Estimate, rank: Class): number {
-  return rank <= Class.High ? estimate.p50Ms * estimate.marginPercent / 100 : safeMs(estimate);
+export function admittedMs({ p50Ms, p99Ms, marginPercent }: Estimate, rank: Class): number {
+  const tailMs = rank <= Class.High ? 0 : (p99Ms - p50Ms) * P90_SIGMAS / P99_SIGMAS;
+  return safeMs({ p50Ms, p99Ms: p50Ms + tailMs, marginPercent });
 }
 
 /** The variance to weigh risks with. A margin wider than usual widens it. */
