@@ -38,10 +38,6 @@ const LAYOUTS: Record<Exclude<Datatype, "BYTES">, [array: ArrayType, field?: key
 
 const LENGTH_PREFIX_BYTES = 4;
 
-export function isDatatype(name: string): name is Datatype {
-  return name === "BYTES" || Object.hasOwn(LAYOUTS, name);
-}
-
 function layoutOf(datatype: string): [array: ArrayType, field?: keyof TensorContents] {
   if (!Object.hasOwn(LAYOUTS, datatype)) throw invalid(`unknown datatype "${datatype}"`);
   return LAYOUTS[datatype as keyof typeof LAYOUTS];
