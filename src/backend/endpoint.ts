@@ -26,10 +26,13 @@ const STATISTICS_POLL_MS = 20;
 
 export class Endpoint {
   readonly link: Link;
+  /** For large requests, so that small ones never queue behind their bytes. */
+  readonly bulkLink: Link;
 
   /** Connects on the first call. `lost` hears when a connection that was up has ended. */
   constructor(readonly address: string, lost: () => void = () => {}) {
     this.link = new Link(address, lost);
+    this.bulkLink = new Link(address, lost);
   }
 
   /** Throws a `StatusError`. */
@@ -94,7 +97,14 @@ export class Endpoint {
     }
   }
 
+  /** Later calls get new connections. */
+  renew(): void {
+    this.link.retire();
+    this.bulkLink.retire();
+  }
+
   close(): void {
     this.link.close();
+    this.bulkLink.close();
   }
 }

@@ -67,7 +67,7 @@ export class Server {
     if (!failure && (!this.up || this.#reconnected)) await this.#greet();
     this.#probing = false;
     if (this.#closed) return;
-    if (failure?.silent) this.endpoint?.link.retire();
+    if (failure?.silent) this.endpoint?.renew();
     this.#patience = failure ? this.#patience - 1 : MAX_SILENT_PROBES;
     const up = !failure || (failure.silent && this.up === true && this.#patience > 0);
     if (up !== this.up) {

@@ -1,5 +1,6 @@
 /** The job that carries one request to the backend whole, and its answer back. */
 import { Buffer } from "node:buffer";
+import { setImmediate } from "node:timers";
 import { Call } from "../backend/call.ts";
 import type { Job, Reply, Turn } from "../backend/job.ts";
 import { Outgoing } from "../backend/outgoing.ts";
@@ -9,6 +10,7 @@ import { encodeResponse, pathOf } from "../oip/codec.ts";
 import { type Envelope, streamErrorIn } from "../oip/envelope.ts";
 import { collect, type Sink } from "../oip/framing.ts";
 import type { ModelInferResponse } from "../oip/messages.ts";
+import { PIECE_BYTES } from "../oip/socket.ts";
 import { Code, type Status } from "../oip/status.ts";
 import { toParameters } from "../oip/tensors.ts";
 import type { Staging } from "./staging.ts";
@@ -67,14 +69,21 @@ export class Relay implements Job {
     let pieces = [...outgoing.take(bytes.length), outgoing.tail(turn.backendModel)];
     if (bytes.length < MIN_STAGED_BYTES) pieces = [Buffer.concat(pieces)];
     for (const piece of pieces.slice(0, -1)) call.write(piece);
+    let short: Uint8Array | undefined;
     call.commit(pieces.at(-1)!, {
       open: (metadata) => reply.open(metadata),
-      message: (length) => this.#source.caller.streaming ? this.#streamed(length, turn) : this.#unary(length, turn),
+      message: (length) => {
+        if (this.#source.caller.streaming) return this.#streamed(length, turn);
+        return length < PIECE_BYTES ? collect(length, (message) => short = message) : this.#unary(length, turn);
+      },
       close: (status) => {
         if (status.reason !== "backend_unavailable") {
-          // The next request starts before this one's client is served.
           turn.ended(this.#streamError ?? status);
-          return reply.close(status);
+          // The accelerator stands idle, so the next request's commit leaves before this client is served.
+          return void setImmediate(() => {
+            if (short) this.#unary(short.length, turn)(short);
+            reply.close(status);
+          });
         }
         reply.close(status);
         turn.failed(status);
@@ -100,9 +109,10 @@ export class Relay implements Job {
 
   #prepare(): { call: Call; outgoing: Outgoing } {
     const { bytes, envelope, caller } = this.#source;
+    const { link, bulkLink } = this.#server.endpoint!;
     return {
       call: new Call(
-        this.#server.endpoint!.link,
+        bytes.length > PIECE_BYTES ? bulkLink : link,
         pathOf(caller.streaming ? "ModelStreamInfer" : "ModelInfer"),
         caller.metadata,
       ),
