@@ -1,6 +1,7 @@
 /** Caps the bytes that the gateway holds for requests and responses. */
 import type { Model } from "../config/config.ts";
 import { MAX_MESSAGE_BYTES, refusal, StatusError } from "../oip/status.ts";
+import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
 /** Each class may take this share of the budget together with those below it, so that none locks out a higher one. */
 const SHARES = { protected: 1, high: 0.75, normal: 0.625, best_effort: 0.625 };
@@ -28,6 +29,16 @@ export class Budget {
       throw new StatusError(refusal("memory_full", "waiting requests fill max_inflight_mib"));
     }
     return this.charge(bytes, guarded);
+  }
+
+  /** For a response that the client has yet to read. One that stops reading is cut off, so its bytes come back. */
+  chargeUnread(bytes: number, cutOff: () => void): Release {
+    const release = this.charge(bytes);
+    const timer = setTimeout(cutOff, TRANSFER_TIMEOUT_MS);
+    return () => {
+      release();
+      clearTimeout(timer);
+    };
   }
 
   /** For bytes that are here already. */

@@ -8,22 +8,20 @@ import { Deframer } from "../oip/framing.ts";
 import { metadataOf, statusIn, timeoutMsIn } from "../oip/headers.ts";
 import { adopt, gatherWrites } from "../oip/socket.ts";
 import { Code, type Metadata, refusal, type Status, StatusError, statusOf } from "../oip/status.ts";
-import { HTTP2_OPTIONS, openWindow } from "../oip/transport.ts";
+import { openWindow } from "../oip/transport.ts";
 import { FORBIDDEN, needsAdmin } from "./control.ts";
 import type { Gateway } from "./gateway.ts";
 import { type CallHandler, ControlCall, StreamedInference, UnaryInference } from "./grpc_calls.ts";
 import { readMessages } from "./grpc_reader.ts";
 import { GrpcReply } from "./grpc_reply.ts";
-import { MAX_RESETS, MAX_STREAMS_PER_CONNECTION, TRANSFER_TIMEOUT_MS } from "./limits.ts";
+import { GRPC_SERVER_OPTIONS, MAX_RESETS, TRANSFER_TIMEOUT_MS } from "./limits.ts";
 import type { Guard } from "./security.ts";
 import type { Caller } from "./ticket.ts";
 
 export function grpcDoor(gateway: Gateway, guard: Guard, tls?: TlsOptions): net.Server {
-  const options = {
-    ...HTTP2_OPTIONS,
-    settings: { ...HTTP2_OPTIONS.settings, maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION },
-  };
-  const server = tls ? http2.createSecureServer({ ...tls, ...options }) : http2.createServer(options);
+  const server = tls
+    ? http2.createSecureServer({ ...tls, ...GRPC_SERVER_OPTIONS })
+    : http2.createServer(GRPC_SERVER_OPTIONS);
   const sessions = new Set<http2.ServerHttp2Session>();
   // GOAWAY: calls in flight finish, and clients start no more.
   gateway.on("draining", () => sessions.forEach((session) => session.close()));

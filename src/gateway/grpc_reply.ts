@@ -9,7 +9,6 @@ import { PIECE_BYTES } from "../oip/socket.ts";
 import type { Metadata, Status } from "../oip/status.ts";
 import { forFrames } from "../oip/transport.ts";
 import type { Budget, Release } from "./budget.ts";
-import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
 const HEADERS = { ":status": 200, "content-type": "application/grpc", "grpc-accept-encoding": "identity,deflate,gzip" };
 
@@ -76,13 +75,10 @@ export class GrpcReply implements Reply {
     if (!this.#stream.headersSent) this.#stream.respond({ ...this.#metadata, ...HEADERS }, { waitForTrailers: true });
   }
 
-  /** A client that stops reading holds its bytes against the budget, and not for long. */
   #awaitReading(bytes: number): Release {
-    const release = this.#budget.charge(bytes);
-    const timer = setTimeout(() => this.#stream.close(http2.constants.NGHTTP2_CANCEL), TRANSFER_TIMEOUT_MS);
+    const release = this.#budget.chargeUnread(bytes, () => this.#stream.close(http2.constants.NGHTTP2_CANCEL));
     const read = (): void => {
       release();
-      clearTimeout(timer);
       this.#unread.delete(read);
     };
     this.#unread.add(read);

@@ -7,7 +7,6 @@ import type { Model } from "../config/config.ts";
 import type { Sink } from "../oip/framing.ts";
 import { invalid, MAX_MESSAGE_BYTES, messageOf, refusal, StatusError } from "../oip/status.ts";
 import type { Budget, Release } from "./budget.ts";
-import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
 const ENCODINGS = ["identity", "gzip", "deflate"];
 
@@ -120,11 +119,9 @@ export async function sendBody(
 /** A client that stops reading holds its bytes against the budget, and not for long. */
 export function writeInTime(response: http.ServerResponse, budget: Budget, pieces: Uint8Array[]): void {
   if (response.destroyed) return;
-  const release = budget.charge(bytesIn(pieces));
-  const timer = setTimeout(() => response.destroy(), TRANSFER_TIMEOUT_MS);
+  const release = budget.chargeUnread(bytesIn(pieces), () => response.destroy());
   const taken = (): void => {
     release();
-    clearTimeout(timer);
     response.off("close", taken);
   };
   response.setMaxListeners(0).once("close", taken);

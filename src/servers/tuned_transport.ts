@@ -7,13 +7,13 @@ import { tuneAllocator } from "../gateway/allocator.ts";
 import { Budget, type Release } from "../gateway/budget.ts";
 import { type MessageHandler, readMessages } from "../gateway/grpc_reader.ts";
 import { GrpcReply } from "../gateway/grpc_reply.ts";
-import { MAX_STREAMS_PER_CONNECTION } from "../gateway/limits.ts";
+import { GRPC_SERVER_OPTIONS } from "../gateway/limits.ts";
 import { Slabs } from "../gateway/slabs.ts";
 import type { Sink } from "../oip/framing.ts";
 import { free } from "../oip/garbage.ts";
 import { adopt } from "../oip/socket.ts";
 import { Code, invalid, OK, type Status, statusOf } from "../oip/status.ts";
-import { HTTP2_OPTIONS, openWindow } from "../oip/transport.ts";
+import { openWindow } from "../oip/transport.ts";
 import type { Transport } from "./oip_server.ts";
 import type { Method, Service } from "./oip_service.ts";
 
@@ -24,8 +24,7 @@ export function tunedTransport(service: Service): Transport {
   tuneAllocator();
   const [budget, slabs] = [new Budget(BUDGET_BYTES), new Slabs()];
   const sessions = new Set<http2.ServerHttp2Session>();
-  const settings = { ...HTTP2_OPTIONS.settings, maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION };
-  const server = http2.createServer({ ...HTTP2_OPTIONS, settings });
+  const server = http2.createServer(GRPC_SERVER_OPTIONS);
   server.on("session", (session: http2.ServerHttp2Session) => {
     sessions.add(session.on("error", () => {}).once("close", () => sessions.delete(session)));
     openWindow(session);
