@@ -2,9 +2,10 @@
 import http2 from "node:http2";
 import { Deframer, discard } from "../oip/framing.ts";
 import { metadataOf, statusIn } from "../oip/headers.ts";
+import type { Stream } from "../oip/http2/stream.ts";
 import { MAX_MESSAGE_BYTES, type Metadata, refusal, type Status } from "../oip/status.ts";
 import type { Reply } from "./job.ts";
-import type { Link, Outbound } from "./link.ts";
+import type { Link } from "./link.ts";
 
 /** A server that refuses a stream has not run it, so the call may be sent again. */
 const MAX_ATTEMPTS = 4;
@@ -16,7 +17,7 @@ export class Call {
   readonly #pieces: Uint8Array[] = [];
   /** Set from the commit until the call has ended. */
   #reply: Reply | undefined;
-  #attempt: Outbound | undefined;
+  #attempt: Stream | undefined;
   #attempts = 0;
 
   constructor(link: Link, path: string, metadata: Metadata) {
@@ -28,15 +29,15 @@ export class Call {
   /** Sends framed bytes that do not complete the message. They must stay unchanged until the call ends. */
   write(piece: Uint8Array): void {
     if (this.#pieces.push(piece) === 1) this.#open();
-    this.#attempt?.stream.write(piece);
+    this.#attempt?.write(piece);
   }
 
   /** Sends the rest. A status with the reason `backend_unavailable` leaves it open whether the work has ended. */
   commit(last: Uint8Array, reply: Reply): void {
-    this.#pieces.push(last);
+    this.write(last);
     this.#reply = reply;
-    if (this.#attempt) this.#attempt.stream.end(last);
-    else this.#sendWhole();
+    if (this.#attempt) this.#attempt.end();
+    else this.#sendAgain();
   }
 
   /** An uncommitted call never runs. The reply hears nothing more. */
@@ -46,49 +47,43 @@ export class Call {
     attempt?.reset();
   }
 
-  #sendWhole(): void {
+  #sendAgain(): void {
     const stream = this.#open();
-    for (const piece of this.#pieces.slice(0, -1)) stream.write(piece);
-    stream.end(this.#pieces.at(-1)!);
+    for (const piece of this.#pieces) stream.write(piece);
+    stream.end();
   }
 
-  #open(): http2.ClientHttp2Stream {
-    const attempt = this.#attempt = this.#link.request(this.#path, this.#metadata);
-    const { stream } = attempt;
+  #open(): Stream {
     this.#attempts++;
-    let failure = "the connection to the backend broke";
-    let status: Status | undefined;
     const end = (status: Status): void => {
-      if (this.#attempt !== attempt) return;
+      if (this.#attempt !== stream) return;
       const reply = this.#reply;
       // An answer to an uncommitted call is dropped; the commit sends the call again and hears the same.
-      if (!stream.writableFinished || status.reason) this.withdraw();
+      if (!stream.finished || status.reason) this.withdraw();
       this.#attempt = this.#reply = undefined;
       reply?.close(status);
     };
+    const fail = (why: string): void => end(refusal("backend_unavailable", why));
     const deframer = new Deframer((length) => {
       if (length > MAX_MESSAGE_BYTES) end(refusal("too_large", `the backend's response has ${length} bytes`));
-      return (this.#attempt === attempt && this.#reply?.message(length)) || discard;
+      return (this.#attempt === stream && this.#reply?.message(length)) || discard;
     });
-    stream.on("response", (headers: Metadata, _flags: number, raw: string[]) => {
-      status = statusIn(headers, raw);
-      if (status) end(status);
-      else if (Number(headers[":status"]) !== 200) {
-        failure = `the backend answered with HTTP status ${headers[":status"]}`;
-      } else this.#reply?.open(metadataOf(raw));
-      if (Number(headers[":status"]) === 200) stream.on("data", (chunk: Uint8Array) => deframer.push(chunk));
-      else stream.resume();
+    const stream: Stream = this.#link.request(this.#path, this.#metadata, {
+      headers: (headers, raw) => {
+        const status = statusIn(headers, raw);
+        const httpStatus = headers[":status"];
+        if (deframer.midMessage && !status?.code) fail("the backend's answer ends in the middle of a message");
+        else if (status) end(status);
+        else if (httpStatus && Number(httpStatus) !== 200) fail(`the backend answered with HTTP status ${httpStatus}`);
+        else if (httpStatus && this.#attempt === stream) this.#reply?.open(metadataOf(raw));
+      },
+      data: (chunk) => this.#attempt === stream && deframer.push(chunk),
+      close: (code, error) => {
+        const refused = code === http2.constants.NGHTTP2_REFUSED_STREAM;
+        if (refused && this.#attempt === stream && this.#reply && this.#attempts < MAX_ATTEMPTS) this.#sendAgain();
+        else fail(error?.message ?? "the connection to the backend broke");
+      },
     });
-    stream.on("trailers", (headers: Metadata, _flags: number, raw: string[]) => status = statusIn(headers, raw));
-    // Trailers can overtake data that the stream still buffers.
-    stream.on("end", () => status && end(status));
-    stream.on("error", (error: Error) => failure = ((error.cause as Error | undefined) ?? error).message);
-    stream.on("close", () => {
-      if (this.#attempt !== attempt) return;
-      if (stream.rstCode === http2.constants.NGHTTP2_REFUSED_STREAM && this.#reply && this.#attempts < MAX_ATTEMPTS) {
-        this.#sendWhole();
-      } else end(status && !deframer.midMessage ? status : refusal("backend_unavailable", failure));
-    });
-    return stream;
+    return this.#attempt = stream;
   }
 }

@@ -24,6 +24,8 @@ export interface Turn {
   readonly units: number;
   /** The `vig_…` parameters of a response that is sent now. */
   marks(): Record<string, string | boolean>;
+  /** Whether another request may be waiting for this turn to end. */
+  awaited(): boolean;
   /** The client has been given an error, although the work is not known to have ended. */
   failed(status: Status): void;
   /** The backend is known to have ended this turn's work. With `rest`, the job waits for another turn. */

@@ -5,54 +5,62 @@
  */
 import { Buffer } from "node:buffer";
 import protobuf from "protobufjs";
+import type { Variant } from "../config/config.ts";
 import type { Envelope } from "../oip/envelope.ts";
 import { prefix } from "../oip/framing.ts";
-import { PIECE_BYTES } from "../oip/socket.ts";
 
 const MODEL_NAME_TAG = 0x0a;
 
+/** By the variants of a model: the tail for each one's name. */
+const tailsByVariants = new WeakMap<Variant[], Map<string, Uint8Array>>();
+
 export class Outgoing {
-  /** Of the whole gRPC frame. */
-  readonly length: number;
   readonly #bytes: Uint8Array;
   readonly #cuts: Envelope["cuts"];
-  readonly #tailBytes: number;
+  readonly #tails: Map<string, Uint8Array>;
+  readonly #length: number;
   #position = -1;
   #nextCut = 0;
 
-  /** `bytes` may still be filling. `names` are those that `tail` may be given. */
-  constructor(bytes: Uint8Array, cuts: Envelope["cuts"], names: string[]) {
+  /** `bytes` may still be filling. */
+  constructor(bytes: Uint8Array, cuts: Envelope["cuts"], variants: Variant[]) {
     this.#bytes = bytes;
     this.#cuts = cuts;
-    // Padding takes at least two bytes.
-    this.#tailBytes = Math.max(...names.map((name) => nameField(name).length)) + 2;
-    this.length = cuts.reduce((sum, [start, end]) => sum - (end - start), 5 + bytes.length + this.#tailBytes);
+    this.#tails = tailsByVariants.getOrInsertComputed(variants, tailsOf);
+    const { length: tailBytes } = this.tail(variants[0].backend_model);
+    this.#length = cuts.reduce((sum, [start, end]) => sum - (end - start), bytes.length + tailBytes);
   }
 
-  /** The pieces of the first `filled` bytes that have not been taken yet. A short one waits, unless it is the last. */
+  /** The pieces of the first `filled` bytes that have not been taken yet. */
   take(filled: number): Uint8Array[] {
-    const pieces = this.#position < 0 ? [prefix(this.length - 5)] : [];
+    const pieces = this.#position < 0 ? [prefix(this.#length)] : [];
     let at = Math.max(this.#position, 0);
     for (const [start, end] of this.#cuts.slice(this.#nextCut)) {
       if (start > at) pieces.push(this.#bytes.subarray(at, start));
       at = end;
     }
-    // Pieces of one size let other connections have their turn in between, and keep the runtime's buffer from growing.
-    while (at < filled && (at + PIECE_BYTES <= filled || filled === this.#bytes.length)) {
-      pieces.push(this.#bytes.subarray(at, at = Math.min(at + PIECE_BYTES, filled)));
-    }
+    if (at < filled) pieces.push(this.#bytes.subarray(at, filled));
     this.#nextCut = this.#cuts.length;
-    this.#position = at;
+    this.#position = filled;
     return pieces;
   }
 
-  /** Padded in front with names of no or one letter, which the real one overrides. */
-  tail(name: string): Uint8Array {
-    const field = nameField(name);
-    const padBytes = this.#tailBytes - field.length;
-    const odd = padBytes % 2 === 1 ? nameField("_") : new Uint8Array();
-    return Buffer.concat([odd, Buffer.alloc(padBytes - odd.length, nameField("")), field]);
+  tail(backendModel: string): Uint8Array {
+    return this.#tails.get(backendModel)!;
   }
+}
+
+/** Each is padded in front with names of no or one letter, which the real one overrides. */
+function tailsOf(variants: Variant[]): Map<string, Uint8Array> {
+  const names = variants.map((variant) => variant.backend_model);
+  // Padding takes at least two bytes.
+  const tailBytes = Math.max(...names.map((name) => nameField(name).length)) + 2;
+  return new Map(names.map((name) => {
+    const field = nameField(name);
+    const padBytes = tailBytes - field.length;
+    const odd = padBytes % 2 === 1 ? nameField("_") : new Uint8Array();
+    return [name, Buffer.concat([odd, Buffer.alloc(padBytes - odd.length, nameField("")), field])];
+  }));
 }
 
 function nameField(name: string): Uint8Array {

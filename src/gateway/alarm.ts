@@ -14,11 +14,17 @@ export class Alarm {
 
   constructor(readonly ring: () => void) {}
 
-  /** Replaces the time that was set before. `dueMs` is on the clock of `performance.now()`; Infinity clears. */
+  /** Replaces the time that was set before. `dueMs` is on the clock of `performance.now()`, or Infinity. */
   set(dueMs: number): void {
     this.#dueMs = dueMs;
     // A timer that is armed for an earlier time finds out by itself that nothing is due.
-    if (dueMs < this.#armedForMs || dueMs === Infinity) this.#arm();
+    if (dueMs < this.#armedForMs) this.#arm();
+  }
+
+  /** Leaves no timer behind, as `set(Infinity)` may. */
+  clear(): void {
+    this.#dueMs = Infinity;
+    this.#arm();
   }
 
   #arm(): void {

@@ -6,7 +6,9 @@ import { setInterval, setTimeout } from "node:timers";
 import { startCollection } from "../oip/garbage.ts";
 
 const SETTLE_MS = 700;
-const TRIM_EVERY_MS = 10_000;
+const CHECK_EVERY_MS = 10_000;
+/** More than steady traffic reuses. Giving that back would only make the next frames fault it in again. */
+const BURST_BYTES = 32 * 2 ** 20;
 const M_TRIM_THRESHOLD = -1;
 const M_MMAP_THRESHOLD = -3;
 /** The largest mmap threshold that glibc takes. */
@@ -21,8 +23,13 @@ export function tuneAllocator(): void {
   libc.symbols.mallopt(M_MMAP_THRESHOLD, KEEP_BYTES);
   libc.symbols.mallopt(M_TRIM_THRESHOLD, 2 * KEEP_BYTES);
   // What starting up, and later any burst, has left behind does go back.
-  const trim = (): Promise<number> => libc.symbols.malloc_trim(0n);
+  let settledBytes = 0;
+  const trim = async (): Promise<void> => {
+    if (Deno.memoryUsage().rss < settledBytes + BURST_BYTES) return;
+    await libc.symbols.malloc_trim(0n);
+    settledBytes = Deno.memoryUsage().rss;
+  };
   setTimeout(startCollection, SETTLE_MS).unref();
   setTimeout(trim, 2 * SETTLE_MS).unref();
-  setInterval(trim, TRIM_EVERY_MS).unref();
+  setInterval(trim, CHECK_EVERY_MS).unref();
 }

@@ -1,7 +1,7 @@
 /** Caps the bytes that the gateway holds for requests and responses. */
 import type { Model } from "../config/config.ts";
 import { MAX_MESSAGE_BYTES, refusal, StatusError } from "../oip/status.ts";
-import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
+import { limitTransfer } from "./limits.ts";
 
 /** Each class may take this share of the budget together with those below it, so that none locks out a higher one. */
 const SHARES = { protected: 1, high: 0.75, normal: 0.625, best_effort: 0.625 };
@@ -34,10 +34,10 @@ export class Budget {
   /** For a response that the client has yet to read. One that stops reading is cut off, so its bytes come back. */
   chargeUnread(bytes: number, cutOff: () => void): Release {
     const release = this.charge(bytes);
-    const timer = setTimeout(cutOff, TRANSFER_TIMEOUT_MS);
+    const inTime = limitTransfer(cutOff);
     return () => {
       release();
-      clearTimeout(timer);
+      inTime();
     };
   }
 

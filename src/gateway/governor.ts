@@ -170,7 +170,7 @@ export class Governor extends EventEmitter<GovernorEvents> {
   /** Whoever is left hears `shutting_down`. */
   close(): void {
     this.#closed = true;
-    this.#alarm.set(Infinity);
+    this.#alarm.clear();
     for (const request of this.#requests.values()) {
       this.#withdraw(request, refusal("shutting_down", "vig is stopping"), true);
       this.#forget(request);
@@ -178,14 +178,22 @@ export class Governor extends EventEmitter<GovernorEvents> {
   }
 
   #arrival(ticket: Ticket, job?: Job): Arrival {
-    const { entry, stream, requestId: _, arrivalMs: __, ...rest } = ticket;
+    const { named, captureMs, wallClock, maxAgeMs, deadlineMs, timeoutAtMs, variant, ordered, probe } = ticket;
     return {
       type: "arrive",
       id: this.#nextId,
-      model: entry.index,
-      stream: this.streams.numberOf(stream),
+      model: ticket.entry.index,
+      stream: this.streams.numberOf(ticket.stream),
       work: job?.work,
-      ...rest,
+      named,
+      captureMs,
+      wallClock,
+      maxAgeMs,
+      deadlineMs,
+      timeoutAtMs,
+      variant,
+      ordered,
+      probe,
     };
   }
 
@@ -233,6 +241,7 @@ export class Governor extends EventEmitter<GovernorEvents> {
         ...(performance.now() > (run.expiresMs ?? Infinity) && { vig_obsolete: true }),
         ...(run.clockSuspect && { vig_clock_suspect: true }),
       }),
+      awaited: () => this.#requests.size > 1,
       failed: (status) => this.#withdraw(request, status),
       ended: (status, progress) => {
         if (request.turn !== turn) return;

@@ -11,14 +11,9 @@ import type { MessageHandler } from "./grpc_reader.ts";
 import type { Caller } from "./ticket.ts";
 import type { Upload } from "./upload.ts";
 
-export interface CallHandler extends MessageHandler {
-  /** The call is over, answered or not. */
-  closed(): void;
-}
-
 const NOT_ONE_MESSAGE = refusal("invalid_request", "a unary call carries exactly one message");
 
-export class UnaryInference implements CallHandler {
+export class UnaryInference implements MessageHandler {
   #upload: Upload | undefined;
 
   constructor(readonly gateway: Gateway, readonly caller: Caller, readonly reply: Reply) {}
@@ -43,7 +38,7 @@ export class UnaryInference implements CallHandler {
 }
 
 /** Each request on the stream is governed by itself, and goes to the backend on a stream of its own. */
-export class StreamedInference implements CallHandler {
+export class StreamedInference implements MessageHandler {
   readonly #uploads = new Set<Upload>();
   #ended = false;
 
@@ -90,7 +85,7 @@ export class StreamedInference implements CallHandler {
   }
 }
 
-export class ControlCall implements CallHandler {
+export class ControlCall implements MessageHandler {
   #release: Release | undefined;
 
   constructor(readonly gateway: Gateway, readonly caller: Caller, readonly reply: Reply, readonly rpc: string) {}

@@ -1,8 +1,9 @@
 /** Reads the messages of a client's gRPC call: framed, perhaps compressed, and each within a time limit. */
-import type http2 from "node:http2";
 import { promisify } from "node:util";
 import zlib from "node:zlib";
 import { collect, Deframer, discard, type Sink } from "../oip/framing.ts";
+import { free } from "../oip/garbage.ts";
+import type { StreamListener } from "../oip/http2/stream.ts";
 import {
   Code,
   invalid,
@@ -14,7 +15,7 @@ import {
   statusOf,
 } from "../oip/status.ts";
 import type { Budget, Release } from "./budget.ts";
-import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
+import { limitTransfer, TRANSFER_TIMEOUT_MS } from "./limits.ts";
 
 export interface MessageHandler {
   /** May throw a `StatusError`. */
@@ -23,18 +24,15 @@ export interface MessageHandler {
   end(): void;
   /** Nothing follows. */
   fail(status: Status): void;
+  /** The call is over, answered or not. */
+  closed(): void;
 }
 
 const unzip = promisify(zlib.unzip);
 
-export function readMessages(
-  stream: http2.ServerHttp2Stream,
-  encoding: unknown,
-  budget: Budget,
-  handler: MessageHandler,
-): void {
+export function messageReader(encoding: unknown, budget: Budget, handler: MessageHandler): StreamListener {
   let over = false;
-  let timer: ReturnType<typeof setTimeout> | undefined;
+  let inTime: (() => void) | undefined;
   let release: Release | undefined;
   /** Set while messages are being inflated, which must not change their order. */
   let inflating: Promise<void> | undefined;
@@ -60,36 +58,38 @@ export function readMessages(
         if (!over) handler.begin(message.length)(message);
       }, held));
   };
+  const arrived = (): void => inTime = void inTime?.();
+  const giveUp = (): void =>
+    fail(new StatusError(refusal("deadline", `the request was not whole after ${TRANSFER_TIMEOUT_MS} ms`)));
   const deframer = new Deframer((length, compressed) => {
-    clearTimeout(timer);
-    timer = undefined;
+    arrived();
     return over ? discard : compressed || inflating ? buffered(length, compressed) : handler.begin(length);
   });
 
-  // A stream that was answered early is still read to its end, or it would leak.
-  stream.on("data", (chunk: Uint8Array) => {
-    if (over) return;
-    try {
-      deframer.push(chunk);
-    } catch (error) {
-      fail(error);
-    }
-    if (deframer.midMessage) timer ??= setTimeout(giveUp, TRANSFER_TIMEOUT_MS);
-    else clearTimeout(timer);
-  });
-  const giveUp = (): void =>
-    fail(new StatusError(refusal("deadline", `the request was not whole after ${TRANSFER_TIMEOUT_MS} ms`)));
-  stream.once("end", () => {
-    if (over || stream.aborted) return;
-    if (deframer.midMessage) fail(invalid("the request ends in the middle of a message"));
-    else if (inflating) inTurn(() => handler.end());
-    else handler.end();
-  });
-  stream.once("close", () => {
-    over = true;
-    clearTimeout(timer);
-    release?.();
-  });
+  return {
+    data(chunk) {
+      if (over) return free(chunk);
+      try {
+        deframer.push(chunk);
+      } catch (error) {
+        fail(error);
+      }
+      if (deframer.midMessage) inTime ??= limitTransfer(giveUp);
+      else arrived();
+    },
+    end() {
+      if (over) return;
+      if (deframer.midMessage) fail(invalid("the request ends in the middle of a message"));
+      else if (inflating) inTurn(() => handler.end());
+      else handler.end();
+    },
+    close() {
+      over = true;
+      arrived();
+      release?.();
+      handler.closed();
+    },
+  };
 }
 
 async function inflate(bytes: Uint8Array, encoding: unknown): Promise<Uint8Array> {

@@ -1,33 +1,29 @@
 /** Writes the answer to a client's gRPC call. */
-import { Buffer } from "node:buffer";
-import http2 from "node:http2";
 import type { Reply } from "../backend/job.ts";
 import { discard, prefix, type Sink } from "../oip/framing.ts";
 import { free } from "../oip/garbage.ts";
 import { trailersOf } from "../oip/headers.ts";
-import { PIECE_BYTES } from "../oip/socket.ts";
+import { headerBlock } from "../oip/http2/native.ts";
+import type { Stream } from "../oip/http2/stream.ts";
 import type { Metadata, Status } from "../oip/status.ts";
-import { forFrames } from "../oip/transport.ts";
-import type { Budget, Release } from "./budget.ts";
+import type { Budget } from "./budget.ts";
 
-const HEADERS = { ":status": 200, "content-type": "application/grpc", "grpc-accept-encoding": "identity,deflate,gzip" };
+const HEADERS = {
+  ":status": "200",
+  "content-type": "application/grpc",
+  "grpc-accept-encoding": "identity,deflate,gzip",
+};
 
 export class GrpcReply implements Reply {
-  readonly #stream: http2.ServerHttp2Stream;
+  readonly #stream: Stream;
   readonly #budget: Budget;
-  /** One for each message that the client has not taken yet. */
-  readonly #unread = new Set<Release>();
   #metadata: Metadata | undefined;
+  #responded = false;
   #closed = false;
 
-  constructor(stream: http2.ServerHttp2Stream, budget: Budget) {
-    this.#stream = forFrames(stream);
+  constructor(stream: Stream, budget: Budget) {
+    this.#stream = stream;
     this.#budget = budget;
-    stream.once("close", () => this.#unread.forEach((release) => release()));
-  }
-
-  get #gone(): boolean {
-    return this.#closed || this.#stream.closed || this.#stream.destroyed;
   }
 
   open(metadata: Metadata): void {
@@ -35,53 +31,30 @@ export class GrpcReply implements Reply {
   }
 
   message(length: number): Sink {
-    if (this.#gone) return discard;
+    if (this.#closed) return discard;
     this.#respond();
-    const read = this.#awaitReading(length);
-    let gathered: Uint8Array[] = [prefix(length)];
-    let gatheredBytes = 0;
+    const stream = this.#stream;
+    stream.write(prefix(length));
     return (piece) => {
-      if (this.#gone) return;
-      length -= piece.length;
-      gatheredBytes += piece.length;
-      gathered.push(piece);
-      // Each write has a fixed cost.
-      if (length > 0 && gatheredBytes < PIECE_BYTES) return;
-      const joined = Buffer.concat(gathered);
-      const last = length === 0;
-      gathered.forEach(free);
-      this.#stream.write(joined, () => {
-        free(joined);
-        if (last) read();
+      const release = this.#budget.chargeUnread(piece.length, () => stream.reset());
+      stream.write(piece, () => {
+        release();
+        free(piece);
       });
-      gathered = [];
-      gatheredBytes = 0;
     };
   }
 
   close(status: Status): void {
-    if (this.#gone) return;
+    if (this.#closed) return;
     this.#closed = true;
-    const stream = this.#stream;
-    if (!stream.headersSent && !this.#metadata) {
-      return stream.respond({ ...HEADERS, ...trailersOf(status) }, { endStream: true });
-    }
+    const trailers = trailersOf(status);
+    if (!this.#responded && !this.#metadata) return this.#stream.respond(headerBlock(HEADERS, trailers), true);
     this.#respond();
-    stream.once("wantTrailers", () => stream.destroyed || stream.sendTrailers(trailersOf(status)));
-    stream.end();
+    this.#stream.end(trailers);
   }
 
   #respond(): void {
-    if (!this.#stream.headersSent) this.#stream.respond({ ...this.#metadata, ...HEADERS }, { waitForTrailers: true });
-  }
-
-  #awaitReading(bytes: number): Release {
-    const release = this.#budget.chargeUnread(bytes, () => this.#stream.close(http2.constants.NGHTTP2_CANCEL));
-    const read = (): void => {
-      release();
-      this.#unread.delete(read);
-    };
-    this.#unread.add(read);
-    return read;
+    if (!this.#responded) this.#stream.respond(headerBlock(HEADERS, this.#metadata ?? {}));
+    this.#responded = true;
   }
 }

@@ -1,17 +1,32 @@
 /** The limits of every front door. */
-import { HTTP2_OPTIONS } from "../oip/transport.ts";
+import { setTimeout } from "node:timers";
 
 /** For each listener. */
 export const MAX_CONNECTIONS = 1024;
-/** For each gRPC connection. Further calls wait in the client. */
-const MAX_STREAMS_PER_CONNECTION = 1024;
-export const GRPC_SERVER_OPTIONS = {
-  ...HTTP2_OPTIONS,
-  settings: { ...HTTP2_OPTIONS.settings, maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION },
-};
 /** A request must arrive, and a response be read, within this time of its first byte. */
 export const TRANSFER_TIMEOUT_MS = 30_000;
 /** On SIGTERM, requests that were admitted get this long to finish. */
 export const DRAIN_MS = 5000;
-/** nghttp2 ends a connection, with its calls, after 1000 stream resets in a burst. Clients are moved before. */
-export const MAX_RESETS = 800;
+
+/** By when each transfer must be over, the earliest first. */
+const transfers = new Map<() => void, number>();
+let watching = false;
+
+/** Calls `overdue` after `TRANSFER_TIMEOUT_MS`, unless the result is called first. One timer serves all transfers. */
+export function limitTransfer(overdue: () => void): () => void {
+  const expire = (): void => overdue();
+  transfers.set(expire, performance.now() + TRANSFER_TIMEOUT_MS);
+  if (!watching) watchTransfers();
+  return () => transfers.delete(expire);
+}
+
+function watchTransfers(): void {
+  watching = true;
+  for (const [expire, dueMs] of transfers) {
+    const leftMs = dueMs - performance.now();
+    if (leftMs > 0) return void setTimeout(watchTransfers, leftMs).unref();
+    transfers.delete(expire);
+    queueMicrotask(expire);
+  }
+  watching = false;
+}

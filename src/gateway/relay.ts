@@ -1,23 +1,21 @@
 /** The job that carries one request to the backend whole, and its answer back. */
-import { Buffer } from "node:buffer";
-import { setImmediate } from "node:timers";
 import { Call } from "../backend/call.ts";
 import type { Job, Reply, Turn } from "../backend/job.ts";
 import { Outgoing } from "../backend/outgoing.ts";
 import type { Server } from "../backend/server.ts";
 import type { Model } from "../config/config.ts";
-import { encodeResponse, pathOf } from "../oip/codec.ts";
+import { pathOf } from "../oip/codec.ts";
 import { type Envelope, streamErrorIn } from "../oip/envelope.ts";
 import { collect, type Sink } from "../oip/framing.ts";
-import type { ModelInferResponse } from "../oip/messages.ts";
-import { PIECE_BYTES } from "../oip/socket.ts";
 import { Code, type Status } from "../oip/status.ts";
-import { toParameters } from "../oip/tensors.ts";
+import { encodeMarks } from "./marks.ts";
 import type { Staging } from "./staging.ts";
 import type { Caller } from "./ticket.ts";
 
 /** Below this, sending a request takes no longer than committing it. */
 const MIN_STAGED_BYTES = 32 * 1024;
+/** From this size, a request takes the bulk connection, and a response is passed on while it still arrives. */
+const BULK_BYTES = 256 * 1024;
 
 /** A request's bytes, of which the first `filled` are here. */
 export interface Source {
@@ -65,25 +63,22 @@ export class Relay implements Job {
     const { bytes, reply } = this.#source;
     const { call, outgoing } = this.#sending ??= this.#prepare();
     this.#staging.remove(this);
-    const startedUnixMs = Date.now();
-    let pieces = [...outgoing.take(bytes.length), outgoing.tail(turn.backendModel)];
-    if (bytes.length < MIN_STAGED_BYTES) pieces = [Buffer.concat(pieces)];
-    for (const piece of pieces.slice(0, -1)) call.write(piece);
+    for (const piece of outgoing.take(bytes.length)) call.write(piece);
     let short: Uint8Array | undefined;
-    call.commit(pieces.at(-1)!, {
+    call.commit(outgoing.tail(turn.backendModel), {
       open: (metadata) => reply.open(metadata),
       message: (length) => {
         if (this.#source.caller.streaming) return this.#streamed(length, turn);
-        return length < PIECE_BYTES ? collect(length, (message) => short = message) : this.#unary(length, turn);
+        return length < BULK_BYTES ? collect(length, (message) => short = message) : this.#unary(length, turn);
       },
       close: (status) => {
         if (status.reason !== "backend_unavailable") {
-          turn.ended(this.#streamError ?? status);
+          const end = (): void => turn.ended(this.#streamError ?? status);
           // The accelerator stands idle, so the next request's commit leaves before this client is served.
-          return void setImmediate(() => {
-            if (short) this.#unary(short.length, turn)(short);
-            reply.close(status);
-          });
+          if (turn.awaited()) end();
+          if (short) this.#unary(short.length, turn)(short);
+          reply.close(status);
+          return end();
         }
         reply.close(status);
         turn.failed(status);
@@ -93,6 +88,7 @@ export class Relay implements Job {
         );
       },
     });
+    const startedUnixMs = Date.now();
   }
 
   refuse(status: Status): void {
@@ -112,21 +108,16 @@ export class Relay implements Job {
     const { link, bulkLink } = this.#server.endpoint!;
     return {
       call: new Call(
-        bytes.length > PIECE_BYTES ? bulkLink : link,
+        bytes.length > BULK_BYTES ? bulkLink : link,
         pathOf(caller.streaming ? "ModelStreamInfer" : "ModelInfer"),
         caller.metadata,
       ),
-      outgoing: new Outgoing(bytes, [...envelope.cuts], this.#model.approved.map((variant) => variant.backend_model)),
+      outgoing: new Outgoing(bytes, [...envelope.cuts], this.#model.approved),
     };
   }
 
-  /** Appended to a response, these fields override its model's name and join its parameters. */
-  #marks(turn: Turn): Partial<ModelInferResponse> {
-    return { model_name: this.#source.envelope.model, parameters: toParameters(turn.marks()) };
-  }
-
   #unary(length: number, turn: Turn): Sink {
-    const marks = encodeResponse("ModelInfer", this.#marks(turn));
+    const marks = encodeMarks("ModelInfer", this.#source.envelope.model, turn.marks());
     const sink = this.#source.reply.message(length + marks.length);
     return (piece) => {
       length -= piece.length;
@@ -146,10 +137,11 @@ export class Relay implements Job {
   }
 
   #streamMarks(message: Uint8Array, turn: Turn): Uint8Array {
+    const { model } = this.#source.envelope;
     // MLServer streams bare responses.
-    if (this.#server.metadata?.name === "mlserver") return encodeResponse("ModelInfer", this.#marks(turn));
+    if (this.#server.metadata?.name === "mlserver") return encodeMarks("ModelInfer", model, turn.marks());
     const error = streamErrorIn(message);
-    if (error === undefined) return encodeResponse("ModelStreamInfer", { infer_response: this.#marks(turn) });
+    if (error === undefined) return encodeMarks("ModelStreamInfer", model, turn.marks());
     this.#streamError = { code: Code.UNKNOWN, message: error };
     return new Uint8Array();
   }

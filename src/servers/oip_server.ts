@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { promisify } from "node:util";
 import { joinAddress, splitAddress } from "../oip/address.ts";
-import "../oip/goaway.ts";
+import "../oip/http2/goaway.ts";
 import { MAX_MESSAGE_BYTES, messageOf, statusOf } from "../oip/status.ts";
 import {
   type DecoupledModel,

@@ -2,18 +2,16 @@
  * An OIP service on the relay's HTTP/2. Under grpc-js, the garbage of camera frames stops the server for about 20 ms
  * every 50 frames, and a governor must then plan every run as if it could be that slow.
  */
-import http2 from "node:http2";
 import { tuneAllocator } from "../gateway/allocator.ts";
 import { Budget, type Release } from "../gateway/budget.ts";
-import { type MessageHandler, readMessages } from "../gateway/grpc_reader.ts";
-import { GrpcReply } from "../gateway/grpc_reply.ts";
-import { GRPC_SERVER_OPTIONS } from "../gateway/limits.ts";
+import { GrpcClients } from "../gateway/grpc_clients.ts";
+import { type MessageHandler, messageReader } from "../gateway/grpc_reader.ts";
+import type { GrpcReply } from "../gateway/grpc_reply.ts";
 import { Slabs } from "../gateway/slabs.ts";
 import type { Sink } from "../oip/framing.ts";
 import { free } from "../oip/garbage.ts";
-import { adopt } from "../oip/socket.ts";
-import { Code, invalid, OK, type Status, statusOf } from "../oip/status.ts";
-import { openWindow } from "../oip/transport.ts";
+import { adopt } from "../oip/http2/socket.ts";
+import { Code, invalid, OK, type Status, StatusError, statusOf } from "../oip/status.ts";
 import type { Transport } from "./oip_server.ts";
 import type { Method, Service } from "./oip_service.ts";
 
@@ -23,27 +21,14 @@ const BUDGET_BYTES = 512 * 2 ** 20;
 export function tunedTransport(service: Service): Transport {
   tuneAllocator();
   const [budget, slabs] = [new Budget(BUDGET_BYTES), new Slabs()];
-  const sessions = new Set<http2.ServerHttp2Session>();
-  const server = http2.createServer(GRPC_SERVER_OPTIONS);
-  server.on("session", (session: http2.ServerHttp2Session) => {
-    sessions.add(session.on("error", () => {}).once("close", () => sessions.delete(session)));
-    openWindow(session);
-  });
-  server.on("stream", (stream: http2.ServerHttp2Stream, headers: http2.IncomingHttpHeaders) => {
-    const reply = new GrpcReply(stream.on("error", () => {}), budget);
-    const method = service.get(headers[":path"]!);
+  const clients = new GrpcClients(budget, ({ headers, reply }) => {
+    const method = service.get(String(headers[":path"]));
     if (!method) {
-      stream.resume();
-      return reply.close({ code: Code.UNIMPLEMENTED, message: "this server does not implement that call" });
+      throw new StatusError({ code: Code.UNIMPLEMENTED, message: "this server does not implement that call" });
     }
-    const call = new Call(method, reply, budget, slabs);
-    readMessages(stream, headers["grpc-encoding"], budget, call);
-    stream.once("close", () => call.abandon());
+    return messageReader(headers["grpc-encoding"], budget, new Call(method, reply, budget, slabs));
   });
-  return {
-    accept: (socket) => server.emit("connection", adopt(socket)),
-    drain: () => Promise.all([...sessions].map((session) => new Promise<void>((closed) => session.close(closed)))),
-  };
+  return { accept: (socket) => clients.accept(adopt(socket)), drain: () => clients.drain() };
 }
 
 class Call implements MessageHandler {
@@ -90,7 +75,7 @@ class Call implements MessageHandler {
   }
 
   /** A request that has not arrived whole never runs. */
-  abandon(): void {
+  closed(): void {
     this.#releaseUnfinished?.();
   }
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import type { ModelInferRequest } from "../../src/oip/messages.ts";
+import type { ModelInferRequest, ModelInferResponse } from "../../src/oip/messages.ts";
 import { packBytes, rawToContents, toParameters } from "../../src/oip/tensors.ts";
 import type { ServedModel, Tensor } from "../../src/servers/oip_server.ts";
 import { serve } from "./support.ts";
@@ -19,6 +19,8 @@ const rowsOf = (rows: number): Partial<ModelInferRequest> => ({
   inputs: [{ name: "x", datatype: "UINT8", shape: [rows, 2] }],
   raw_input_contents: [new Uint8Array(rows * 2)],
 });
+
+const bytesOf = (response: ModelInferResponse) => response.raw_output_contents.map((bytes) => [...bytes]);
 
 Deno.test("a batch in parts gives the bytes of the whole batch, raw or typed, with strings of any length", async () => {
   using backend = await serve(modelWith((inputs) => inputs));
@@ -40,7 +42,8 @@ Deno.test("a batch in parts gives the bytes of the whole batch, raw or typed, wi
       const direct = await backend.endpoint.call("ModelInfer", { ...request, model_name: "main" });
       const { responses: [joined], turns } = await backend.ask(SPLIT, request, sizes);
       assert.equal(turns[0], Math.min(sizes[0], rows.length));
-      assert.deepEqual([joined.outputs, joined.raw_output_contents], [direct.outputs, direct.raw_output_contents]);
+      assert.deepEqual(joined.outputs, direct.outputs);
+      assert.deepEqual(bytesOf(joined), bytesOf(direct));
     },
   );
   await fc.assert(property, { seed: 6, numRuns: 60 });

@@ -3,17 +3,13 @@
  * destroys the session from inside nghttp2's own callback, and nghttp2 goes on with freed memory. For every HTTP/2
  * session of the process, grpc-js's too, those steps are put off until the stack is clear.
  */
-import http2 from "node:http2";
-import { PassThrough } from "node:stream";
+import type http2 from "node:http2";
 import { setImmediate } from "node:timers";
+import { sessionPrototype } from "./native.ts";
 
 type Method = (this: http2.Http2Session, ...args: unknown[]) => unknown;
 
-// The class is not exported, so it is taken from a session that connects to nothing.
-const sample = http2.connect("http://localhost", {
-  createConnection: () => Object.assign(new PassThrough(), { connecting: true }),
-});
-const prototype: Record<"emit" | "close" | "destroy", Method> = Object.getPrototypeOf(Object.getPrototypeOf(sample));
+const prototype = sessionPrototype as Record<"emit" | "close" | "destroy", Method>;
 const dismissed = new WeakSet<http2.Http2Session>();
 
 const emit = prototype.emit;
