@@ -9,7 +9,7 @@ start_in() {
   home=$1
   shift
   [ -O "$home" ] && [ ! -L "$home" ] && [ -x "$home/$runtime/vig" ] && [ -f "$home/$program/main.js" ] || return 0
-  DENO_DIR=$home/code-cache DENO_NO_UPDATE_CHECK=1 DENO_NO_PACKAGE_JSON=1 \
+  DENO_DIR=$home/code-cache DENO_NO_UPDATE_CHECK=1 DENO_NO_PACKAGE_JSON=1 @POLL_VARIABLE@=1 \
     exec $VIG_EMULATOR "$home/$runtime/vig" run @FLAGS@ "$home/$program/main.js" "$@"
 }
 

@@ -6,7 +6,7 @@ import { Buffer } from "node:buffer";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import project from "../deno.json" with { type: "json" };
-import { BUNDLE_FLAGS } from "../src/cli/self.ts";
+import { BUNDLE_FLAGS, POLL_VARIABLE } from "../src/cli/self.ts";
 import { type Arch, ARCHES, type BuildFlags, buildFlags, checkBuild, DIST, sha256, writeChecksums } from "./build.ts";
 import { withBundle } from "./bundle.ts";
 import { CACHE, installed, npmFiles, run } from "./cache.ts";
@@ -39,6 +39,7 @@ async function selfExtracting(arch: Arch, program: Uint8Array): Promise<Buffer> 
     VERSION: project.version,
     ARCH: arch,
     FLAGS: BUNDLE_FLAGS.join(" "),
+    POLL_VARIABLE,
     RUNTIME_ID: sha256(runtime).slice(0, ID_DIGITS),
     RUNTIME_START: LAUNCHER_BYTES + 1,
     RUNTIME_BYTES: runtime.length,

@@ -12,6 +12,7 @@ import { explain } from "./explain.ts";
 import { init } from "./init.ts";
 import { printable } from "./output.ts";
 import { profile } from "./profile.ts";
+import { pollOnEveryTurn } from "./self.ts";
 import { serve } from "./serve.ts";
 import { simulate } from "./simulate.ts";
 import { top } from "./top.ts";
@@ -28,6 +29,7 @@ export function program(): Command {
   ) {
     vig.addCommand(command);
   }
+  for (const timed of [demo, profile, calibrate, serve, bench, backend]) timed.hook("preAction", pollOnEveryTurn);
   return vig;
 }
 
