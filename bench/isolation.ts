@@ -15,6 +15,7 @@ export default async function isolation(rig: Rig): Promise<void> {
   const routes = {
     direct: backend,
     vig: (await rig.vig(rig.config({ grpc_endpoint: backend }, models))).address,
+    "vig, two slots": (await rig.vig(rig.config({ grpc_endpoint: backend, slots: 2 }, models))).address,
     nginx: (await rig.nginx(backend)).address,
   };
   const [small, bulk] = [[frame(rig, "small", SIZES["1 KB"])], [frame(rig, "bulk", SIZES["6.2 MB"])]];

@@ -106,6 +106,6 @@ export function nextCaptureMs(cadence: Cadence, nowMs: number): number {
 }
 
 /** How long without a frame makes a stream silent. */
-export function silenceMs({ periodMs }: Cadence): number {
+export function silenceMs(periodMs: number): number {
   return periodMs * SILENT_PERIODS + LEAST_TOLERANCE_MS;
 }

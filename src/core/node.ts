@@ -24,6 +24,8 @@ export class Node {
   /** When the next step can start: by the medians, and if the last lower-class step takes as long as promised. */
   timeMs = 0.5;
   safeTimeMs = 0.5;
+  /** When the last slot comes free. */
+  emptyMs = 0.5;
   /** The mean of the times at which the slots come free. */
   progressMs = 0.5;
   variance = 0.5;
@@ -133,15 +135,17 @@ export class Node {
   }
 
   private settle(slotCount: number, fromMs: number): void {
-    let firstMs = NEVER, safeMs = NEVER, sumMs = 0;
+    let firstMs = NEVER, safeMs = NEVER, lastMs = 0, sumMs = 0;
     for (let i = 0; i < slotCount * SLOT_CELLS; i += SLOT_CELLS) {
       const freeMs = Math.max(this.slots[i + FREE], fromMs);
       firstMs = Math.min(firstMs, freeMs);
       safeMs = Math.min(safeMs, Math.max(this.slots[i + SAFE_FREE], fromMs));
+      lastMs = Math.max(lastMs, freeMs);
       sumMs += freeMs;
     }
     this.timeMs = firstMs;
     this.safeTimeMs = safeMs;
+    this.emptyMs = lastMs;
     this.progressMs = sumMs / slotCount;
   }
 

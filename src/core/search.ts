@@ -83,13 +83,14 @@ class Search {
 
   /** To idle for longer than this would waste a gap that some run surely fits. */
   private idleLimitMs(node: Node): number {
-    const { flows, slots } = this.problem;
+    const { flows } = this.problem;
+    // Beside other work a run may be slowed or forbidden, so only an empty accelerator is a sure gap.
+    const { emptyMs } = node;
     let limitMs = NEVER;
-    if (slots.length > 1) return limitMs;
     for (let index = 0; index < flows.length; index++) {
       const flow = flows[index];
       if (flow.quanta) continue;
-      let startMs = Math.max(node.flows[index * FLOW_CELLS + READY], node.timeMs);
+      let startMs = Math.max(node.flows[index * FLOW_CELLS + READY], emptyMs);
       if (flow.isCamera) startMs = Math.max(startMs, arrivalMs(flow, this.usefulItem(node, index, startMs)));
       limitMs = Math.min(limitMs, startMs + flow.options[0].safeMs);
     }

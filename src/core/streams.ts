@@ -79,7 +79,7 @@ export function learnArrival(moment: Moment, stream: Stream, arrival: Arrival, r
   const ageMs = nowMs - request.captureMs;
   watchBacklog(moment, stream, arrival.model, ageMs);
   // A straggler says nothing about when the next frame comes.
-  const straggler = ageMs > stream.cadence.lagMs + silenceMs(stream.cadence) && ageMs > stream.maxAgeMs;
+  const straggler = ageMs > stream.cadence.lagMs + silenceMs(stream.cadence.periodMs) && ageMs > stream.maxAgeMs;
   if (!straggler) learnCapture(stream.cadence, request.captureMs, nowMs, periodMs);
   if (periodMs !== undefined) watchRate(moment, stream, arrival, periodMs);
 }
@@ -114,7 +114,8 @@ export function isForecast(moment: Moment, model: number, stream: Stream): boole
   const promised = rank <= Class.High || Math.min(stream.maxAgeMs, stream.deadlineMs) < NEVER;
   if (contractMs === undefined && !(promised && isRegular(stream.cadence))) return false;
   const silentMs = moment.nowMs - stream.lastArrivalMs;
-  if (silentMs <= silenceMs(stream.cadence) * stream.cameras) return true;
+  // Cameras on one connection may come in step or in turn, and each has the contract's period.
+  if (silentMs <= silenceMs(Math.max(stream.cadence.periodMs, stream.cameras > 1 ? contractMs ?? 0 : 0))) return true;
   if (stream.open > 0) return false;
   stream.silent = true;
   if (contractMs !== undefined && stream.arrivals >= KEPT_CAPTURES) {

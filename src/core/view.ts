@@ -85,7 +85,7 @@ function streamView(stream: Stream, nowMs: number): StreamView {
     lagMs: cadence.lagMs,
     ageMs: stream.deliveredMs > -NEVER ? nowMs - stream.deliveredMs : undefined,
     staleShare: stream.staleShare,
-    silent: stream.open === 0 && nowMs - stream.lastArrivalMs > silenceMs(cadence),
+    silent: stream.open === 0 && nowMs - stream.lastArrivalMs > silenceMs(cadence.periodMs),
     blocking: stream.blocking,
     cameras: stream.cameras,
     clockOffsetMs: stream.clock.offsetMs,

@@ -118,3 +118,11 @@ Deno.test("Blocking client: its frames are never held for a successor, and the b
   assert.deepEqual(between(sent, 1000, Infinity).filter(({ atMs, startMs }) => startMs! - atMs > 1), []);
   assert(reported("client_backlog").includes("eye"));
 });
+
+Deno.test("One connection: once its cameras have stopped, no room is kept for them", () => {
+  const unnamed = () => ({ told: { stream: 0, named: false } });
+  const cameras = Array.from({ length: 8 }, (_, index) => frames("eye", 33, 1000, unnamed, index * 0.1)).flat();
+  const models = { eye: camera(3), chores: measured(100) };
+  const { of } = play(models, [...cameras, { model: "chores", atMs: 1000 }], ({ model }) => model === "eye" ? 3 : 100);
+  assert(of("chores")[0].startMs! < 1250, `${of("chores")[0].startMs}`);
+});

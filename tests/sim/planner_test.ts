@@ -244,3 +244,12 @@ Deno.test("Measurements take only room that the camera does not need, and are to
     assert.deepEqual(gapsMs(of("eye"), 66, 100, 33_000), []);
   }
 });
+
+Deno.test("With a slot to spare, a frame does not wait", () => {
+  const some = scene([camera(0.5, { maxAgeMs: 1000 }), camera(8, { maxAgeMs: 1000 })], 3, { slots: 2 });
+  some.sources[1].phaseMs = 20;
+  for (const { deliveries } of simulate(some).trace.streams) {
+    assert(deliveries.length > 85);
+    assert(deliveries.every(({ captureMs, deliveredMs }) => deliveredMs - captureMs < 10));
+  }
+});
