@@ -8,7 +8,7 @@ interface Rewrite {
   to: string;
 }
 
-/** Deno sets up each `node:` module on its first import, which is most of a short command's time. Two of these defer it. */
+/** The first mends the bundle. The others save a short command's time, much of which goes into loading modules. */
 const REWRITES: Rewrite[] = [
   {
     // The bundler turns CommonJS packages into modules, but leaves these names undefined.
@@ -27,6 +27,18 @@ const REWRITES: Rewrite[] = [
     name: "commander's imports",
     from: /import ([\w$]+) from"(node:(?:child_process|fs|path))"(?=[^]*commander\.executeSubCommandAsync)/g,
     to: 'const $1=new Proxy({},{get:(_,key)=>process.getBuiltinModule("$2")[key]})',
+  },
+  {
+    // Deno reads every file that a literal `import()` names before it starts, needed or not.
+    name: "the lazy imports",
+    from: /\bimport\(("\.\/[^"]+")\)/g,
+    to: "import(String($1))",
+  },
+  {
+    // The YAML parser asks the environment at every token whether to print it.
+    name: "the YAML parser's debugging switches",
+    from: /[\w$]+\.env\.LOG_(TOKENS|STREAM)\b/g,
+    to: "false",
   },
 ];
 

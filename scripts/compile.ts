@@ -14,13 +14,14 @@ await Deno.mkdir(out, { recursive: true });
 
 const files = await withBundle(async (folder) => {
   const built: string[] = [];
+  // The bundle's imports are hidden from Deno's analysis.
+  const chunks = [...Deno.readDirSync(folder)].map(({ name }) => `--include=${name}`);
   // This machine's comes first: nothing is left in `out` unless that one has run.
   for (const arch of [Deno.build.arch, ...foreign]) {
     const [candidate, file] = [folder, out].map((parent) => join(parent, `vig-linux-${arch}`));
     const target = `--target=${arch}-unknown-linux-gnu`;
-    await run(Deno.execPath(), ["compile", ...BUNDLE_FLAGS, "--no-check", target, "-o", candidate, "main.js"], {
-      cwd: folder,
-    });
+    const flags = [...BUNDLE_FLAGS, ...chunks, "--no-check", target, "-o", candidate];
+    await run(Deno.execPath(), ["compile", ...flags, "main.js"], { cwd: folder });
     if (arch === Deno.build.arch) await checkBuild(candidate);
     await Deno.copyFile(candidate, file);
     built.push(file);
