@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { POLL_VARIABLE } from "../../src/cli/self.ts";
 import { Client } from "../../src/measure/client.ts";
 import { startSim } from "../../src/servers/sim.ts";
 import { runVig, startVig, until, writeConfig } from "../support/vig.ts";
@@ -132,4 +133,15 @@ Deno.test("clients that say GOAWAY, with and without calls open, do not crash th
     assert.deepEqual(await Promise.all(fates), ["ok", "ok", "ok"]);
   }
   backend.kill();
+});
+
+Deno.test("started without the launcher, serve takes on the runtime's setting and keeps its process id", async () => {
+  await using file = await writeConfig({ backend: { grpc_endpoint: "127.0.0.1:1" } });
+  const args = ["run", "-A", `${import.meta.dirname}/../../main.ts`, "serve", "-c", file.path];
+  const { [POLL_VARIABLE]: _, ...env } = Deno.env.toObject();
+  const ports = ["--listen", "--metrics", "--http"].flatMap((flag) => [flag, "127.0.0.1:0"]);
+  const options = { args: [...args, ...ports], env, clearEnv: true, stderr: "piped" };
+  await using child = new Deno.Command(Deno.execPath(), options).spawn();
+  for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) if (text.includes("grpc ")) break;
+  assert((await Deno.readTextFile(`/proc/${child.pid}/environ`)).split("\0").includes(`${POLL_VARIABLE}=1`));
 });

@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { once } from "node:events";
+import http2 from "node:http2";
 import { deflateSync, gzipSync } from "node:zlib";
 import { decodeResponse, encodeRequest } from "../../src/oip/codec.ts";
 import { framed, prefix } from "../../src/oip/framing.ts";
@@ -171,4 +174,31 @@ Deno.test("clients can name only so many lanes, and models beyond that still run
   for (let count = 0; count < 260; count++) await fate(rig.client.infer(request(`typo ${count}`)));
   assert.equal(await fate(rig.client.infer(request("a"))), "ok");
   assert.equal(rig.gateway.catalog.models.length, 257);
+});
+
+Deno.test("a call to another service of the backend passes through, with messages both ways and its status", async () => {
+  const server = http2.createServer().on("stream", (stream, headers) => {
+    stream.respond({ "content-type": "application/grpc" }, { waitForTrailers: true });
+    stream.on("wantTrailers", () => stream.sendTrailers({ "grpc-status": "9", "grpc-message": headers[":path"] }));
+    stream.on("error", () => {}).pipe(stream);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  await using rig = await startRig({}, { backend: { grpc_endpoint: `127.0.0.1:${server.address().port}` } });
+  const call = rig.open("", { ":path": "/other.Service/Talk" });
+  const sizes = [3, 0, 2_000_000];
+  for (const [index, size] of sizes.entries()) {
+    call.stream.write(framed(new Uint8Array(size)));
+    await until(() => call.messages.length > index);
+  }
+  call.stream.end();
+  const { code, message } = await call.status;
+  assert.deepEqual([code, message, call.messages.map(({ length }) => length)], [9, "/other.Service/Talk", sizes]);
+  server.close();
+});
+
+Deno.test("a request and a response that outgrow a stream's window cross whole", async () => {
+  await using rig = await startRig();
+  const sent = request("a", "", {}, 20_000_000);
+  const { raw_output_contents: [output] } = await rig.client.infer(sent);
+  assert.equal(Buffer.compare(output, sent.raw_input_contents[0]), 0);
 });

@@ -31,6 +31,8 @@ export interface StreamHandle {
   shutdown(request: Completion): void;
   trailers(...args: HeaderBlock): void;
   rstStream(code: number): void;
+  /** Until then, data arrives but the peer's window is not renewed. */
+  readStart(): void;
   destroy(): void;
   onread(chunk: Uint8Array, length: number): void;
 }
@@ -70,9 +72,14 @@ export function socketStandIn(write: (frame: Uint8Array) => void, end: () => voi
 // deno-lint-ignore no-explicit-any
 type Private = Record<symbol, any>;
 
+// In earlier versions the handles do not say when a write has been framed, and large messages would hang.
+if (/^2\.([0-8]\.|9\.[0-3]\b)/.test(Deno.version.deno)) {
+  throw new Error(`vig needs Deno 2.9.4 or later, and this is ${Deno.version.deno}. Fix: upgrade Deno`);
+}
+
 function keyOf(owner: object, name: string): symbol {
   const key = Object.getOwnPropertySymbols(owner).find(({ description }) => description === name);
-  if (!key) throw new Error(`vig needs Deno 2.9.6: node:http2 of Deno ${Deno.version.deno} has no "${name}"`);
+  if (!key) throw new Error(`node:http2 of Deno ${Deno.version.deno} has no "${name}". Fix: use Deno 2.9.6`);
   return key;
 }
 
@@ -143,6 +150,7 @@ export abstract class StandIn {
     this.handle = handle;
     (handle as unknown as Private)[OWNER] = this;
     handle.onread = StandIn.#read;
+    handle.readStart();
     (this.session as unknown as Private)[STATE].streams.set(id, this);
   }
 
