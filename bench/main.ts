@@ -9,6 +9,7 @@ import { Rig } from "./rig/rig.ts";
 
 const SECTIONS = [
   "planner",
+  "simulate",
   "latency",
   "handoff",
   "isolation",

@@ -1,15 +1,13 @@
 /** The planner alone, in virtual time: how long it takes to decide, and how well it does on workloads it never saw. */
-import { join } from "node:path";
-import { ROOT } from "../scripts/cache.ts";
 import type { Action, Event } from "../src/core/events.ts";
 import { Scheduler } from "../src/core/scheduler.ts";
 import type { Figures } from "../src/sim/freshness.ts";
 import { Governed } from "../src/sim/governed.ts";
-import { randomWorkload } from "../src/sim/random_workload.ts";
 import { sceneOf } from "../src/sim/scene.ts";
 import { POLICY_NAMES, simulate } from "../src/sim/simulate.ts";
 import { World } from "../src/sim/world.ts";
-import { printRatio, printTable, printTarget, quantile, timeMs } from "./rig/figures.ts";
+import { randomWorkload } from "../tests/sim/random_workload.ts";
+import { printRatio, printTable, printTarget, quantile } from "./rig/figures.ts";
 import type { Rig } from "./rig/rig.ts";
 
 const STREAM_COUNTS = [4, 8, 32, 256];
@@ -26,10 +24,6 @@ export default async function (rig: Rig): Promise<void> {
   const { only, seconds = 30 } = rig.settings;
   if (only.test("decision")) await decisions();
   if (only.test("random")) await randomWorkloads(seconds);
-  if (only.test("simulate")) {
-    const tookMs = await timeMs(() => rig.runVig("simulate", "-c", join(ROOT, "configs/scenarios/roomy.yaml")));
-    console.log(`vig simulate, 30 s of roomy under five policies: ${(tookMs / 1000).toFixed(2)} s`);
-  }
 }
 
 async function decisions(): Promise<void> {

@@ -1,6 +1,6 @@
 /** How the sections print what they measured. */
 import { table } from "../../src/cli/output.ts";
-import { quantile as ofSorted } from "../../src/core/state.ts";
+import { quantile as ofSorted } from "../../src/core/numbers.ts";
 
 export function quantile(values: number[], share: number): number {
   return ofSorted(Float64Array.from(values).sort(), share);

@@ -5,7 +5,7 @@
 import * as grpc from "@grpc/grpc-js";
 import { Client } from "../../src/measure/client.ts";
 import { pathOf } from "../../src/oip/codec.ts";
-import { asBuffer, CHANNEL_OPTIONS } from "../../src/servers/oip_server.ts";
+import { asBuffer, CHANNEL_OPTIONS } from "../../src/servers/grpc_js.ts";
 
 const [backend, grpcPort, readyPort, mode] = Deno.args;
 const client = new Client(backend);

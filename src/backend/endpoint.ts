@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isLoopback } from "../oip/address.ts";
 import { decodeResponse, encodeRequest, pathOf } from "../oip/codec.ts";
 import { collect, framed } from "../oip/framing.ts";
-import type { RequestOf, ResponseOf, Rpc } from "../oip/messages.ts";
+import type { ModelStatistics, RequestOf, ResponseOf, Rpc } from "../oip/messages.ts";
 import { Code, type Metadata, refusal, type Status, StatusError, statusOf } from "../oip/status.ts";
 import { Call } from "./call.ts";
 import type { Reply } from "./job.ts";
@@ -80,10 +80,7 @@ export class Endpoint {
     while (!signal.aborted) {
       try {
         const { model_stats: versions } = await this.call("ModelStatistics", { name: backendModel });
-        const count = versions.reduce(
-          (sum, { inference_stats: s }) => sum + (s?.success?.count ?? 0) + (s?.fail?.count ?? 0),
-          0,
-        );
+        const count = versions.reduce((sum, version) => sum + endedCalls(version), 0);
         firstCount ??= count;
         if (count !== firstCount || (sameClock && versions.some((v) => v.last_inference > startedUnixMs))) return;
       } catch (error) {
@@ -107,4 +104,9 @@ export class Endpoint {
     this.link.close();
     this.bulkLink.close();
   }
+}
+
+/** How many calls the server has counted, whether they succeeded or not. */
+export function endedCalls({ inference_stats: stats }: ModelStatistics): number {
+  return (stats?.success?.count ?? 0) + (stats?.fail?.count ?? 0);
 }

@@ -1,5 +1,6 @@
 /** The seam between the governor and whatever uses the accelerator. */
 import type { Work } from "../core/events.ts";
+import { discard } from "../oip/framing.ts";
 import type { Metadata, Status } from "../oip/status.ts";
 
 /** One request's work. The governor calls `run` once, or once for each quantum. */
@@ -44,3 +45,6 @@ export interface Reply {
   /** Exactly once. */
   close(status: Status): void;
 }
+
+/** For work whose answer nobody reads. */
+export const NOBODY: Reply = { open() {}, message: () => discard, close() {} };

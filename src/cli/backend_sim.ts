@@ -1,8 +1,8 @@
 /** `vig backend sim`: an OIP server over a simulated accelerator. */
 import { Command, InvalidArgumentError } from "commander";
+import { printable } from "../findings/printable.ts";
 import type { SimModel } from "../servers/sim.ts";
 import { address, positiveNumber, wholeNumber } from "./flags.ts";
-import { printable } from "./output.ts";
 
 interface Flags {
   config?: string;

@@ -1,8 +1,9 @@
 /** `vig backend tflite`: an OIP server over TFLite. */
 import { Command, Option } from "commander";
+import { printable } from "../findings/printable.ts";
 import type { Libraries } from "../servers/tflite_api.ts";
 import { address, jsonFlag } from "./flags.ts";
-import { printable, printJson, table } from "./output.ts";
+import { printJson, table } from "./output.ts";
 
 interface Flags {
   modelRepository: string;

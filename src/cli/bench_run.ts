@@ -7,13 +7,14 @@ import { readText } from "../config/yaml_file.ts";
 import { commandFor } from "../findings/command.ts";
 import type { Finding } from "../findings/finding.ts";
 import { formatFinding } from "../findings/format.ts";
+import { printable } from "../findings/printable.ts";
 import { figuresOf } from "../sim/freshness.ts";
 import { htmlReport } from "../sim/report.ts";
 import { verdict } from "../sim/verdict.ts";
 import type { BenchFlags } from "./bench.ts";
 import { doubtsAbout, runComparison } from "./compare_run.ts";
 import { comparisonText } from "./comparison.ts";
-import { printable, printJson } from "./output.ts";
+import { printJson } from "./output.ts";
 
 export async function runBench(flags: BenchFlags): Promise<void> {
   const { seconds, seed } = flags;

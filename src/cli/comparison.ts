@@ -1,8 +1,9 @@
 /** The figures of several policies, for a terminal. */
 import { styleText } from "node:util";
+import { printable } from "../findings/printable.ts";
 import type { Figures } from "../sim/freshness.ts";
 import { comparisons } from "../sim/tables.ts";
-import { printable, table } from "./output.ts";
+import { table } from "./output.ts";
 
 export async function comparisonText(policies: Figures[]): Promise<string> {
   const tables = comparisons(policies).map(async ({ title, head, rows }) =>

@@ -1,30 +1,28 @@
 /** Fetches the recording for `vig explain`, and prints what was asked of it. */
 import { Buffer } from "node:buffer";
 import writeFileAtomic from "write-file-atomic";
-import { duration } from "../findings/duration.ts";
-import { formatFinding, subjectOf } from "../findings/format.ts";
-import { proposalOf, proposalText } from "../findings/proposal.ts";
-import { explainRequest, requestText } from "../findings/recording/explain_request.ts";
-import { explainSpan, lengthMs, type SpanExplanation } from "../findings/recording/explain_span.ts";
+import { printable } from "../findings/printable.ts";
+import { proposalOf } from "../findings/proposal.ts";
+import { proposalText } from "../findings/proposal_text.ts";
+import { explainRequest } from "../findings/recording/explain_request.ts";
+import { explainSpan } from "../findings/recording/explain_span.ts";
 import { History } from "../findings/recording/history.ts";
 import { dateAndTime, momentOf, timeOfDay } from "../findings/recording/moment.ts";
 import { lastMatching, type Segment, segmentsAt, segmentsOf } from "../findings/recording/read.ts";
 import { replay } from "../findings/recording/replay.ts";
-import { strip } from "../findings/strip.ts";
 import { adminFetch } from "../gateway/admin_client.ts";
-import type { Status } from "../gateway/status.ts";
+import type { GatewayStatus } from "../gateway/status.ts";
 import type { Span } from "../sim/freshness.ts";
 import { adminDoor } from "./admin_flags.ts";
 import type { ExplainFlags } from "./explain.ts";
-import { printable, printJson, table } from "./output.ts";
+import { requestText, spanText } from "./explain_text.ts";
+import { printJson } from "./output.ts";
 
 const LAST_MS = 60_000;
-const STRIP_WIDTH = 50;
-/** Of streams and of incidents. `--json` has them all. */
-const MAX_ROWS = 24;
 
 /** For `--json`, and for a person. */
 type Answer = [value: unknown, text: string];
+
 /** Each call reads the recording anew. */
 type Recording = () => Iterable<Segment>;
 
@@ -66,7 +64,7 @@ function covered(recording: Recording): string {
   return `${dateAndTime(fromMs)} to ${dateAndTime(toMs)}`;
 }
 
-function proposed({ observed }: Status): Answer {
+function proposed({ observed }: GatewayStatus): Answer {
   if (!observed) throw new Error("that governor is not observing; start it with vig serve --observe");
   const proposal = proposalOf(observed);
   return [proposal, proposalText(proposal)];
@@ -118,32 +116,4 @@ async function aboutSpan(recording: Recording, span: Span): Promise<Answer> {
   }
   const explanation = explainSpan(new History(segments), span);
   return [explanation, await spanText(explanation)];
-}
-
-async function spanText({ streams, runs, incidents, example, ...span }: SpanExplanation): Promise<string> {
-  const streamRows = streams.slice(0, MAX_ROWS).map(({ outcomes, stalePermille, longestGap, ...stream }) => [
-    subjectOf(stream) || "(no model)",
-    stalePermille === undefined ? "-" : `${Math.ceil(stalePermille)} ‰`,
-    longestGap ? `${duration(lengthMs(longestGap))} at ${timeOfDay(longestGap.fromMs)}` : "-",
-    Object.entries(outcomes).map(([outcome, count]) => `${count} ${printable(outcome)}`).join(", "),
-  ]);
-  const runRows = runs.map(({ model, stays }) => [
-    printable(model),
-    `${Math.round(100 * stays.reduce((sum, [startMs, endMs]) => sum + endMs - startMs, 0) / lengthMs(span))} %`,
-    strip(stays, span.fromMs, span.toMs, STRIP_WIDTH),
-  ]);
-  const more = (all: unknown[]): string =>
-    all.length > MAX_ROWS ? `\nand ${all.length - MAX_ROWS} more; --json has all` : "";
-  return [
-    `${dateAndTime(span.fromMs)} to ${timeOfDay(span.toMs).slice(0, -4)}`,
-    streams.length === 0
-      ? "No request ended in that time."
-      : await table(["STREAM", "STALE", "LONGEST GAP", "OUTCOMES"], streamRows, (column) => column === 1) +
-        more(streams),
-    runs.length > 0 && await table(["ACCELERATOR", "BUSY", ""], runRows, (column) => column === 1),
-    incidents.slice(0, MAX_ROWS).map(({ atMs, finding }) =>
-      `${timeOfDay(atMs)}  ${formatFinding({ ...finding, message: finding.message.split("\n")[0], fix: undefined })}`
-    ).join("\n") + more(incidents),
-    example && `A closer look. ${requestText(example)}`,
-  ].filter(Boolean).join("\n\n").replace(/ +$/gm, "");
 }

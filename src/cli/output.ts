@@ -1,7 +1,5 @@
 /** Text for a terminal. Colour comes from `styleText` of `node:util`, which honours `NO_COLOR` and pipes. */
 
-export { printable } from "../findings/printable.ts";
-
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
 }

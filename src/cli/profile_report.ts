@@ -2,8 +2,9 @@
 import process from "node:process";
 import type { Calibration } from "../config/store.ts";
 import { formatFinding, subjectOf } from "../findings/format.ts";
+import { printable } from "../findings/printable.ts";
 import type { ProfileReport } from "../measure/profile.ts";
-import { printable, table } from "./output.ts";
+import { table } from "./output.ts";
 
 /** One line that is written over, and only on a terminal: cron mails whatever is printed. */
 export function showProgress(text: string): void {

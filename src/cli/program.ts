@@ -1,6 +1,7 @@
 /** The `vig` command. Subcommands import their work lazily, so that `--help` starts fast. */
 import { Command, CommanderError } from "commander";
 import project from "../../deno.json" with { type: "json" };
+import { printable } from "../findings/printable.ts";
 import { messageOf } from "../oip/status.ts";
 import { backend } from "./backend.ts";
 import { bench } from "./bench.ts";
@@ -10,7 +11,6 @@ import { demo } from "./demo.ts";
 import { doctor } from "./doctor.ts";
 import { explain } from "./explain.ts";
 import { init } from "./init.ts";
-import { printable } from "./output.ts";
 import { profile } from "./profile.ts";
 import { pollOnEveryTurn } from "./self.ts";
 import { serve } from "./serve.ts";

@@ -5,13 +5,14 @@ import { loadConfig } from "../config/config.ts";
 import { commandFor } from "../findings/command.ts";
 import { formatFinding } from "../findings/format.ts";
 import { noticeFinding } from "../findings/notices.ts";
+import { printable } from "../findings/printable.ts";
 import { storedEvidence } from "../identity/evidence.ts";
 import { htmlReport } from "../sim/report.ts";
 import { assumingEqualSignatures, sceneOf } from "../sim/scene.ts";
 import { POLICY_NAMES, simulate } from "../sim/simulate.ts";
 import { verdict } from "../sim/verdict.ts";
 import { comparisonText } from "./comparison.ts";
-import { printable, printJson } from "./output.ts";
+import { printJson } from "./output.ts";
 import type { SimulateFlags } from "./simulate.ts";
 
 export async function runSimulation(flags: SimulateFlags): Promise<void> {

@@ -1,7 +1,7 @@
 /** `vig top`: a live view of a running governor. */
 import { Command } from "commander";
 import type { AdminDoor } from "../gateway/admin_client.ts";
-import type { Status } from "../gateway/status.ts";
+import type { GatewayStatus } from "../gateway/status.ts";
 import { adminDoor, type AdminFlags, withAdminFlags } from "./admin_flags.ts";
 import { jsonFlag, positiveNumber } from "./flags.ts";
 import { printJson } from "./output.ts";
@@ -22,7 +22,8 @@ export const top: Command = withAdminFlags(new Command("top"))
     const { topScreen } = await import("./top_screen.ts");
     const { showLive } = await import("./top_terminal.ts");
     let door: AdminDoor | undefined;
-    const ask = async (): Promise<Status> => (await adminFetch(door = await adminDoor(flags, door), "/status")).json();
+    const ask = async (): Promise<GatewayStatus> =>
+      (await adminFetch(door = await adminDoor(flags, door), "/status")).json();
     const first = await ask();
     if (flags.json) printJson(first);
     else if (flags.once || !Deno.stdout.isTerminal()) console.log(topScreen(first, { columns: 80, rows: Infinity }));

@@ -5,7 +5,7 @@ import { duration } from "../findings/duration.ts";
 import { subjectOf } from "../findings/format.ts";
 import { printable } from "../findings/printable.ts";
 import { strip } from "../findings/strip.ts";
-import type { ModelStatus, Status, StreamStatus } from "../gateway/status.ts";
+import type { GatewayStatus, ModelStatus, StreamStatus } from "../gateway/status.ts";
 import type { Size } from "./top_terminal.ts";
 
 type Style = Parameters<typeof styleText>[0];
@@ -36,7 +36,7 @@ const DROP_NAMES: Record<string, string> = {
 /** More stale time than this is drawn in red, and any at all in yellow. */
 const BAD_PERMILLE = 50;
 
-export function topScreen(status: Status, { columns, rows }: Size): string {
+export function topScreen(status: GatewayStatus, { columns, rows }: Size): string {
   const fixedWidth = COLUMNS.reduce((sum, [, width]) => sum + width + 1, 0);
   const nameWidth = Math.max(8, Math.min(MAX_NAME_WIDTH, columns - fixedWidth));
   const row = (name: string, cells: string[]): string =>
@@ -97,7 +97,7 @@ export function topScreen(status: Status, { columns, rows }: Size): string {
     .join("\n");
 }
 
-function headline({ vig, mode, not_ready, uptime_s, slots, models, held_bytes }: Status): string {
+function headline({ vig, mode, not_ready, uptime_s, slots, models, held_bytes }: GatewayStatus): string {
   if (not_ready.length > 0) return `vig ${printable(vig)}  NOT READY: ${printable(not_ready.join("; "))}`;
   const waiting = models.reduce((sum, model) => sum + model.waiting, 0);
   return `vig ${printable(vig)}  ${mode} for ${duration(uptime_s * 1000)}   ${slots} slot${slots === 1 ? "" : "s"}   ` +

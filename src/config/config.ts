@@ -47,6 +47,10 @@ export function unnamedModel(name: string, endpoint: string): Model {
   return resolveModel(name, modelSchema.parse({}), endpoint);
 }
 
+export function runsInParts({ cooperative, split_batch }: Model): boolean {
+  return cooperative !== undefined || split_batch;
+}
+
 export function isOpenAiStyle(endpoint: string): boolean {
   return endpoint.startsWith("http://");
 }

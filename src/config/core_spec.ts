@@ -1,6 +1,6 @@
 /** Turns a config, and what is known beyond it, into the numbers that the core plans with. */
 import { Class, type CoreSpec, type ModelSpec, Overflow, Policy, type QuantumCost, type Tag } from "../core/spec.ts";
-import type { Config, Model, Variant } from "./config.ts";
+import { type Config, type Model, runsInParts, type Variant } from "./config.ts";
 import type { Profile } from "./profile.ts";
 
 /** What the profile store and the backend add to a config. Every member may be absent. */
@@ -78,7 +78,7 @@ function modelSpec(model: Model, knowledge: Knowledge, endpoint: number): ModelS
         meaning,
       };
     }),
-    quanta: cooperative || model.split_batch
+    quanta: runsInParts(model)
       ? { minUnits: cooperative?.min_tokens ?? 1, cost: known?.cost ?? declaredCost(model) }
       : undefined,
   };

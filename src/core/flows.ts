@@ -1,17 +1,18 @@
 /** Turns the lanes into the flows of a search. */
 import { meanIntervalMs, nextCaptureMs } from "./forecast.ts";
 import { isReplaceable } from "./lane.ts";
+import { clamp } from "./numbers.ts";
 import { optionsOf, quantaOf } from "./options.ts";
 import { fastest, type Flow, type Option } from "./problem.ts";
 import { SIGMAS_PER_ERROR } from "./runtime.ts";
 import { Class, Policy } from "./spec.ts";
-import { clamp, type Moment, NEVER, type Request, type Stream } from "./state.ts";
+import { type Moment, NEVER, type Request, type Stream } from "./state.ts";
 import { accountStaleness, isForecast, rateGapMs, watchSuccessor } from "./streams.ts";
 import { optimisticMs } from "./variants.ts";
 import * as weights from "./weights.ts";
 
 /** Items of one queue that a search sees: as many as it has steps. */
-export const MAX_ITEMS = 24;
+const MAX_ITEMS = 24;
 /** The head of a queue is looked for this far behind requests whose turn has not come. */
 const MAX_PASSED = 256;
 /** Without a deadline or a max age, a frame is wanted within this many periods of its capture. */
@@ -34,13 +35,13 @@ function addLane(moment: Moment, index: number, flows: Flow[]): void {
   const { state, nowMs } = moment;
   const model = state.spec.models[index];
   const lane = state.lanes[index];
-  const cameras = new Map<number, Request | undefined>();
-  const queued: Stream[] = [];
+  const expected = lane.streams.filter((stream) => isForecast(moment, index, stream));
+  if (expected.length + lane.waiting.length === 0) return;
   // No room is kept for frames that will be refused.
   const leastMs = model.quanta || model.policy === Policy.NeverDrop ? 0 : optimisticMs(lane, model, -1);
-  const forecast = lane.streams.filter((stream) =>
-    isForecast(moment, index, stream) && stream.cadence.lagMs + leastMs < stream.maxAgeMs
-  );
+  const forecast = expected.filter((stream) => stream.cadence.lagMs + leastMs < stream.maxAgeMs);
+  const cameras = new Map<number, Request | undefined>();
+  const queued: Stream[] = [];
   for (const stream of forecast) {
     const newestOnly = model.policy === Policy.Latest && stream.cameras === 1 && !stream.ordered;
     if (newestOnly && !model.quanta) cameras.set(stream.id, undefined);

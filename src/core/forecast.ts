@@ -1,5 +1,6 @@
 /** When a stream's next frames will come: a phase-locked loop on its captures. */
-import { median, NEVER } from "./state.ts";
+import { median } from "./numbers.ts";
+import { NEVER } from "./state.ts";
 
 export interface Cadence {
   /** 0 while unknown. */

@@ -1,15 +1,17 @@
 /** Decides what runs next: what is owed or due a trial, else the first step of the best plan. */
 import { flowsOf } from "./flows.ts";
+import { holdsSlot, type Interference, slowdownOf } from "./interference.ts";
 import { blindsNeighbour, drop, takeOut, verdict } from "./lane.ts";
 import { MAX_FLOWS, MAX_SLOTS } from "./node.ts";
+import { clamp } from "./numbers.ts";
 import { quantaOf, sustainable } from "./options.ts";
 import { arrivalMs, fastest, type Flow, type Slot, type Step } from "./problem.ts";
 import { isOwed, leastRun, leastUnits, reportStarvation } from "./room.ts";
 import { admittedMs, LEAST_RUNTIME_MS, safeMs } from "./runtime.ts";
 import { search } from "./search.ts";
-import { type Dispatch, holdsSlot, type Interference, slowdownOf, start } from "./slots.ts";
+import { type Dispatch, start } from "./slots.ts";
 import { Class } from "./spec.ts";
-import { clamp, type Moment, NEVER, notify, type Request, type Running, type State, streamOf } from "./state.ts";
+import { type Moment, NEVER, notify, type Request, type Running, type State, streamOf } from "./state.ts";
 import { deservesTrial, isHopeless } from "./trials.ts";
 import { pinOf, settle } from "./variants.ts";
 import { CLASS_WEIGHTS, PROMISE_FACTOR } from "./weights.ts";

@@ -1,5 +1,5 @@
 /** What the search is asked, and what it answers. All times count from now. */
-import type { Interference } from "./slots.ts";
+import type { Interference } from "./interference.ts";
 import type { Request } from "./state.ts";
 
 export interface Problem {

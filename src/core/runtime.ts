@@ -1,6 +1,7 @@
 /** What a variant takes, learned from its runs, and the margin on promises made with that figure. */
+import { ascending, clamp, quantile } from "./numbers.ts";
 import { Class, type VariantSpec } from "./spec.ts";
-import { clamp, NEVER, quantile } from "./state.ts";
+import { NEVER } from "./state.ts";
 
 export interface Estimate {
   /** 0 while unmeasured. */
@@ -96,7 +97,7 @@ function restart(runtime: Runtime, keptRuns: number): void {
 }
 
 function estimate(runtime: Runtime): void {
-  const sorted = Float64Array.from(runtime.window).sort();
+  const sorted = ascending(runtime.window);
   const p50Ms = quantile(sorted, 0.5);
   let spread = runtime.priorSpread;
   if (sorted.length >= SETTLED_RUNS) {

@@ -2,11 +2,13 @@
 import { isPlausible } from "./clock.ts";
 import { configure, newState } from "./configure.ts";
 import type { Action, Arrival, Event } from "./events.ts";
+import { advance, type Interference, interference } from "./interference.ts";
 import { admit, close, findWaiting, receive, sweep, takeOut } from "./lane.ts";
 import { dispatch, hasFreeSlot, hasWaiting, lookAhead } from "./planner.ts";
-import { advance, finish, type Interference, interference, release, start, supervise, superviseAtMs } from "./slots.ts";
+import { finish, release, start } from "./slots.ts";
 import { type CoreSpec, Policy } from "./spec.ts";
 import { type Moment, NEVER, type State } from "./state.ts";
+import { supervise, superviseAtMs } from "./supervision.ts";
 import { type View, viewOf } from "./view.ts";
 
 export type { View };

@@ -1,6 +1,8 @@
 /** A bounded beam search over the next few runs. Nodes are grouped by time, so that like is compared with like. */
 import { appraise } from "./appraisal.ts";
 import { FLOW_CELLS, NEXT, Node, READY } from "./node.ts";
+import { clamp } from "./numbers.ts";
+import { setPrices } from "./prices.ts";
 import {
   arrivalMs,
   captureMs,
@@ -11,8 +13,7 @@ import {
   type Problem,
   type Step,
 } from "./problem.ts";
-import { setPrices } from "./prices.ts";
-import { clamp, NEVER } from "./state.ts";
+import { NEVER } from "./state.ts";
 
 /** A step always moves on by a group, so this also bounds a plan's length. */
 const GROUPS = 14;

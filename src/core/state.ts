@@ -173,18 +173,3 @@ export function refuse({ actions }: Moment, id: number, reason: Refusal, by?: nu
 export function streamOf(lane: Lane, id: number): Stream | undefined {
   return lane.streams.find((stream) => stream.id === id);
 }
-
-export function clamp(value: number, least: number, most: number): number {
-  return Math.min(Math.max(value, least), most);
-}
-
-/** The value below which `share` of the sorted values lie. */
-export function quantile(sorted: ArrayLike<number>, share: number): number {
-  const place = (sorted.length - 1) * share;
-  const below = Math.floor(place);
-  return sorted[below] + (sorted[Math.ceil(place)] - sorted[below]) * (place - below);
-}
-
-export function median(values: number[]): number {
-  return quantile(Float64Array.from(values).sort(), 0.5);
-}

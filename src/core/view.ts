@@ -1,6 +1,6 @@
 /** What the core has learned, for status pages, metrics and the profile store. Plain JSON. */
 import { isRegular, silenceMs } from "./forecast.ts";
-import { holdsSlot } from "./slots.ts";
+import { holdsSlot } from "./interference.ts";
 import type { QuantumCost } from "./spec.ts";
 import { NEVER, type State, type Stream } from "./state.ts";
 import { isInterchangeable } from "./variants.ts";

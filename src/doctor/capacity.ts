@@ -1,5 +1,5 @@
 /** Whether the contracts fit, found by running the planner on the config's workload in virtual time. */
-import type { Config, Model } from "../config/config.ts";
+import { type Config, runsInParts } from "../config/config.ts";
 import type { Knowledge } from "../config/core_spec.ts";
 import { commandFor } from "../findings/command.ts";
 import type { Finding } from "../findings/finding.ts";
@@ -64,17 +64,13 @@ function ownFix(
     services.some(({ model: other }) =>
       other.class === "protected" && (loadPercent <= 100 || safeMs > (other.contract.period_ms ?? Infinity))
     );
-  if (blocked && isCut(model)) {
+  if (blocked && runsInParts(model)) {
     return "its smallest quantum finds no room: make that cheaper, or promise it time with min_runtime";
   }
   if (blocked) {
     return `its ${Math.ceil(safeMs)} ms fit no gap between protected frames: let it run in parts (split_batch or ` +
       `cooperative), ${faster}, or promise it time with min_runtime`;
   }
-}
-
-function isCut({ cooperative, split_batch }: Model): boolean {
-  return cooperative !== undefined || split_batch;
 }
 
 function unmeasuredFindings(config: Config, { unmeasured }: Trial): Finding[] {

@@ -1,7 +1,7 @@
 /** A config's workload under the real planner in virtual time, judged against its contracts. */
 import type { Config, Model } from "../config/config.ts";
 import type { Knowledge } from "../config/core_spec.ts";
-import { clamp } from "../core/state.ts";
+import { clamp } from "../core/numbers.ts";
 import { type StreamFigures, WARM_UP_MS } from "../sim/freshness.ts";
 import { sceneOf } from "../sim/scene.ts";
 import { requestsPerS, simulate } from "../sim/simulate.ts";

@@ -3,7 +3,7 @@ import type { Gateway } from "./gateway.ts";
 import { type Exchange, sendJson } from "./http_door.ts";
 import { Metrics } from "./metrics.ts";
 import { attachRecorder } from "./recorder.ts";
-import { notReady, type Status, statusOf } from "./status.ts";
+import { type GatewayStatus, gatewayStatus, notReady } from "./status.ts";
 import { Watch } from "./watch.ts";
 import { BypassWatch } from "./watch_bypass.ts";
 import { reportNotices, SilenceWatch } from "./watch_findings.ts";
@@ -32,7 +32,7 @@ export async function attachOperations(gateway: Gateway): Promise<void> {
   gateway.onClose(() => clearInterval(timer));
   gateway.once("listening", () => gateway.onClose(notifySystemd()));
 
-  const status = (): Status => statusOf(gateway, watch, observer?.observed());
+  const status = (): GatewayStatus => gatewayStatus(gateway, watch, observer?.observed());
   const readyz = (exchange: Exchange): void => {
     const reasons = notReady(gateway);
     sendText(exchange, reasons.length === 0 ? 200 : 503, reasons.join("\n") || "ready");

@@ -54,6 +54,12 @@ export class Catalog {
     return this.#entries.get(name);
   }
 
+  /** The name under which to ask the backend about a model: for a logical one, its first approved variant's. */
+  backendNameOf(name: string): string {
+    const entry = this.find(name);
+    return entry && entry.pinned === undefined ? entry.model.approved[0].backend_model : name;
+  }
+
   /** Like `find`, but a name that nobody knows gets a lane, so that nothing runs unseen. */
   admit(name: string): Entry {
     const known = this.find(name);

@@ -96,7 +96,7 @@ async function health(control: Control): Promise<Answer> {
 async function modelReady(control: Control): Promise<Answer> {
   const { gateway } = control;
   const model = gateway.catalog.find(read("ModelReady", control).name)?.model;
-  const server = model ? gateway.serverOf(model) : gateway.backend;
+  const server = gateway.serverOf(model);
   if (!server.up || (model && gateway.failures.isFailing(model.name))) return NOT_READY;
   return server.endpoint ? readiness(await aboutModel(control)) : answer("ModelReady", { ready: true });
 }
@@ -110,7 +110,7 @@ async function aboutModel(control: Control, rename?: (name: string) => Uint8Arra
   if (!server.endpoint) {
     return { status: { code: Code.UNIMPLEMENTED, message: `"${name}" is on an OpenAI-style server` } };
   }
-  const backendName = entry.pinned === undefined ? entry.model.approved[0].backend_model : name;
+  const backendName = control.gateway.catalog.backendNameOf(name);
   if (backendName === name) return await pass(control, server);
   // Appended fields override earlier ones, and fields that vig does not know survive.
   const message = Buffer.concat([control.message, encodeRequest("ModelMetadata", { name: backendName })]);
@@ -123,7 +123,7 @@ async function aboutModel(control: Control, rename?: (name: string) => Uint8Arra
 async function changeRepository(control: Control): Promise<Answer> {
   const { gateway } = control;
   const model = gateway.catalog.find(read("RepositoryModelLoad", control).model_name)?.model;
-  const server = model ? gateway.serverOf(model) : gateway.backend;
+  const server = gateway.serverOf(model);
   const answered = await pass(control, server);
   if (answered.status.code === Code.OK) gateway.emit("models", server);
   return answered;

@@ -98,8 +98,9 @@ export class Gateway extends EventEmitter<GatewayEvents> {
     return [...new Set([this.backend, ...this.config.models.map((model) => this.serverOf(model))])];
   }
 
-  serverOf(model: Model): Server {
-    return this.#serverAt(model.endpoint);
+  /** A model that the catalog lacks is looked for on `backend`. */
+  serverOf(model: Model | undefined): Server {
+    return model ? this.#serverAt(model.endpoint) : this.backend;
   }
 
   /** Starts one `ModelInferRequest` of `length` bytes. Push them into the result, and cancel it if the client goes. */

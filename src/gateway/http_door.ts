@@ -7,8 +7,8 @@ import type { Model } from "../config/config.ts";
 import { joinAddress } from "../oip/address.ts";
 import { Code, httpStatusOf, type Status, StatusError, statusOf } from "../oip/status.ts";
 import type { Budget } from "./budget.ts";
+import { RequestBody } from "./http_request.ts";
 import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
-import { RequestBody } from "./rest_body.ts";
 import type { Guard } from "./security.ts";
 import type { Caller } from "./ticket.ts";
 
@@ -70,7 +70,7 @@ export function sendJson(response: http.ServerResponse, value: unknown, statusCo
 }
 
 /** In OIP's form. A response that has begun is cut off, so that it cannot pass as whole. */
-export function sendError(response: http.ServerResponse, status: Status): void {
+function sendError(response: http.ServerResponse, status: Status): void {
   if (response.headersSent) return void response.destroy();
   if (status.reason) response.setHeader("vig-reason", status.reason);
   if (status.reason === "unauthenticated") response.setHeader("www-authenticate", "Bearer");

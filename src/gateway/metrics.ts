@@ -1,9 +1,11 @@
 /** The Prometheus metrics. Label values come from the catalog and from fixed lists, so their number is bounded. */
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { setImmediate } from "node:timers/promises";
 import { Code } from "../oip/status.ts";
 import type { Gateway } from "./gateway.ts";
-import type { Status } from "./status.ts";
-import { type Bucket, outcomeName } from "./watch.ts";
+import { outcomeName } from "./outcome_name.ts";
+import type { GatewayStatus } from "./status.ts";
+import type { Bucket } from "./watch_stream.ts";
 
 /** In seconds. Close together around camera periods and their multiples, where contracts lie. */
 const BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.02, 0.033, 0.05, 0.066, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10];
@@ -12,7 +14,7 @@ type Naming = { name: string; help: string; labelNames: string[]; registers: Reg
 type Sample = [labels: Record<string, string>, value: number | undefined];
 
 /** Gauges are read off `/status` at each scrape, and cost a request nothing. */
-const GAUGES: [name: string, help: string, labels: string[], samples: (status: Status) => Sample[]][] = [
+const GAUGES: [name: string, help: string, labels: string[], samples: (status: GatewayStatus) => Sample[]][] = [
   ["info", "Always 1.", ["version", "mode"], ({ vig, mode }) => [[{ version: vig, mode }, 1]]],
   ["ready", "1 if /readyz says yes.", [], (status) => [[{}, Number(status.not_ready.length === 0)]]],
   [
@@ -46,7 +48,9 @@ const GAUGES: [name: string, help: string, labels: string[], samples: (status: S
   ],
 ];
 
-function perModel(value: (model: Status["models"][number]) => number | undefined): (status: Status) => Sample[] {
+function perModel(
+  value: (model: GatewayStatus["models"][number]) => number | undefined,
+): (status: GatewayStatus) => Sample[] {
   return ({ models }) => models.map((model) => [{ model: model.name }, value(model)]);
 }
 
@@ -101,13 +105,19 @@ export class Metrics {
     return this.#registry.contentType;
   }
 
-  text(status: Status): Promise<string> {
+  /** One metric a turn of the loop, so that requests are not held up for the whole scrape. */
+  async text(status: GatewayStatus): Promise<string> {
     for (const { gauge, samples } of this.#gauges) {
       gauge.reset();
       for (const [labels, value] of samples(status)) if (value !== undefined) gauge.set(labels, value);
     }
     this.#memory.set(Deno.memoryUsage().rss);
-    return this.#registry.metrics();
+    const parts: string[] = [];
+    for (const { name } of this.#registry.getMetricsAsArray()) {
+      await setImmediate();
+      parts.push(await this.#registry.getSingleMetricAsString(name));
+    }
+    return `${parts.join("\n\n")}\n`;
   }
 
   #named(name: string, help: string, labelNames: string[]): Naming {

@@ -1,14 +1,16 @@
 /** `serve --observe`: learns each model's traffic while everything passes through, and proposes contracts at the end. */
-import { quantile } from "../core/state.ts";
+import { ascending, quantile } from "../core/numbers.ts";
 import type { ModelView } from "../core/view.ts";
 import { commandFor } from "../findings/command.ts";
-import { type Observed, type ObservedModel, proposalOf, proposalText, proposedMaxAgeMs } from "../findings/proposal.ts";
+import { type Observed, type ObservedModel, proposalOf, proposedMaxAgeMs } from "../findings/proposal.ts";
+import { proposalText } from "../findings/proposal_text.ts";
 import { Code } from "../oip/status.ts";
 import { stalePermille } from "../sim/freshness.ts";
 import type { Delivery } from "../sim/trace.ts";
 import type { Gateway } from "./gateway.ts";
 import type { TurnRecord } from "./governor.ts";
-import type { StreamWatch, Watch } from "./watch.ts";
+import type { Watch } from "./watch.ts";
+import type { StreamWatch } from "./watch_stream.ts";
 
 /** A request that comes this soon after its stream's last answer was waiting for that answer. */
 const PROMPT_MS = 3;
@@ -119,7 +121,7 @@ export class Observer {
     const { p50Ms, p99Ms, samples } = lane.variants[lane.variant];
     const alone = p50Ms !== undefined && (samples >= LEAST_SAMPLES || variants[lane.variant].runtime !== undefined);
     // A call waited behind every earlier one, or, where models run side by side, only behind its own model's.
-    const servedMs = Float64Array.from(overlaps ? traffic.afterOwnMs : traffic.afterAnyMs).sort();
+    const servedMs = ascending(overlaps ? traffic.afterOwnMs : traffic.afterAnyMs);
     const periodic = traffic.periodsMs.length > 0;
     const pattern = traffic.prompt >= PROMPT_SHARE * traffic.requests
       ? "closed_loop"

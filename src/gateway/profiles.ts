@@ -15,7 +15,7 @@ import { messageOf, refusal } from "../oip/status.ts";
 import type { Gateway } from "./gateway.ts";
 import { Chore } from "./profiles_chore.ts";
 import { Learned } from "./profiles_learned.ts";
-import { meterRoute } from "./profiles_meter.ts";
+import { meterRoute } from "./profiles_remote.ts";
 import { survey } from "./profiles_survey.ts";
 import { Traffic } from "./profiles_traffic.ts";
 

@@ -1,5 +1,5 @@
 /** A check that runs in the background, never twice at once, and takes a small share of the time. */
-import { clamp } from "../core/state.ts";
+import { clamp } from "../core/numbers.ts";
 
 /** A backend does not announce a reloaded model, so it is asked, and the model files are listed, this often. */
 const RECHECK_MS = 5000;

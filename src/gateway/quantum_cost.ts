@@ -1,6 +1,6 @@
 /** Measures what a model's quanta cost, with probes that the governor runs in room that nobody needs. */
 import { Buffer } from "node:buffer";
-import type { Job, Reply } from "../backend/job.ts";
+import { type Job, NOBODY } from "../backend/job.ts";
 import { describeModel } from "../backend/models.ts";
 import type { Model, Variant } from "../config/config.ts";
 import type { QuantumCost } from "../core/spec.ts";
@@ -10,7 +10,6 @@ import { openAiJob } from "../generation/openai.ts";
 import { jobInParts } from "../generation/parts.ts";
 import { generationRequest } from "../generation/vllm_contract.ts";
 import { decodeRequest, encodeRequest } from "../oip/codec.ts";
-import { discard } from "../oip/framing.ts";
 import type { ModelInferRequest } from "../oip/messages.ts";
 import { Code, StatusError } from "../oip/status.ts";
 import { inputData } from "../oip/tensors.ts";
@@ -35,8 +34,6 @@ const SHORT_PROMPT = "Count upwards without ever stopping: 1, 2, 3,";
 const SENTENCE = "The robot drives along the shelf and looks at each box. ";
 /** Some 400 tokens, where context only adds a little. llama.cpp really reads them, so it gets a quarter. */
 const LONG_SENTENCES = 32;
-
-const NOBODY: Reply = { open() {}, message: () => discard, close() {} };
 
 /** Throws a `StatusError` where a probe fails or finds no room. */
 export async function measureCost(gateway: Gateway, model: Model, options: CostOptions = {}): Promise<QuantumCost> {

@@ -4,7 +4,7 @@ import { Recorder } from "../findings/recording/recorder.ts";
 import { FolderRing, MemoryRing } from "../findings/recording/ring.ts";
 import { messageOf } from "../oip/status.ts";
 import type { Gateway } from "./gateway.ts";
-import { outcomeName } from "./watch.ts";
+import { outcomeName } from "./outcome_name.ts";
 
 const MEMORY_BYTES = 8 * 2 ** 20;
 const FOLDER_BYTES = 128 * 2 ** 20;

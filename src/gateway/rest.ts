@@ -94,5 +94,5 @@ function forAdmins(handler: Handler): Handler {
 /** There, the generate routes take an infer request. */
 function isMlserver({ gateway, target }: RestCall): boolean {
   const model = gateway.catalog.find(target.name)?.model;
-  return (model ? gateway.serverOf(model) : gateway.backend).metadata?.name === "mlserver";
+  return gateway.serverOf(model).metadata?.name === "mlserver";
 }

@@ -5,7 +5,7 @@ import { parseJson } from "../oip/rest_json.ts";
 import { objectOf, textOf } from "../oip/rest_request.ts";
 import { invalid } from "../oip/status.ts";
 import { sendJson } from "./http_door.ts";
-import { RequestBody } from "./rest_body.ts";
+import { RequestBody } from "./http_request.ts";
 import { ask, type RestCall } from "./rest_call.ts";
 
 /** Only a model's files, sent along with a load, are longer. */

@@ -6,8 +6,8 @@ import { pipeline } from "node:stream/promises";
 import { metadataOf } from "../oip/headers.ts";
 import { isObject, parseJson, printJson } from "../oip/rest_json.ts";
 import { Code, messageOf, refusal, StatusError } from "../oip/status.ts";
+import { RequestBody } from "./http_request.ts";
 import { TRANSFER_TIMEOUT_MS } from "./limits.ts";
-import { RequestBody } from "./rest_body.ts";
 import type { RestCall } from "./rest_call.ts";
 
 /** Settings and queries only: nothing that is passed on carries tensors or a model's files. */
@@ -16,7 +16,7 @@ const MAX_BODY_BYTES = 2 ** 20;
 /** Whether the HTTP port belongs to the server that the call is about. */
 export function canForward({ gateway, target }: RestCall): boolean {
   const model = gateway.catalog.find(target.name)?.model;
-  return gateway.config.backend.http_endpoint !== undefined && (!model || gateway.serverOf(model) === gateway.backend);
+  return gateway.config.backend.http_endpoint !== undefined && gateway.serverOf(model) === gateway.backend;
 }
 
 /** A logical model is asked about under its first approved variant's name, and answers under its own. */
@@ -26,8 +26,7 @@ export async function forward(call: RestCall): Promise<void> {
     const message = "vig passes this call to the model's server at backend.http_endpoint, and the config has none";
     throw new StatusError({ code: Code.UNIMPLEMENTED, message });
   }
-  const entry = gateway.catalog.find(name);
-  const backendName = entry && entry.pinned === undefined ? entry.model.approved[0].backend_model : name;
+  const backendName = gateway.catalog.backendNameOf(name);
   const renamed = backendName !== name;
   const path = renamed ? url.pathname.split("/").with(3, encodeURIComponent(backendName)).join("/") : url.pathname;
 

@@ -8,7 +8,8 @@ import { type Translated, translateRaw, translateRequest } from "../oip/rest_req
 import { translateResponse } from "../oip/rest_response.ts";
 import { Code, invalid, type Metadata, type Status, StatusError, statusOf } from "../oip/status.ts";
 import { CANCELLED } from "./governor.ts";
-import { bytesIn, RequestBody, sendBody, writeInTime } from "./rest_body.ts";
+import { RequestBody } from "./http_request.ts";
+import { bytesIn, sendBody, writeInTime } from "./http_response.ts";
 import { ask, askConfig, type RestCall } from "./rest_call.ts";
 
 const JSON_LENGTH = "inference-header-content-length";

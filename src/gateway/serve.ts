@@ -1,9 +1,9 @@
 /** Starts, reloads and stops the governor with its doors. */
-import { once } from "node:events";
-import type { AddressInfo, Server as Listener, Socket } from "node:net";
+import type { Server as Listener, Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Config, loadConfig } from "../config/config.ts";
-import { isLoopback, joinAddress, splitAddress } from "../oip/address.ts";
+import { isLoopback } from "../oip/address.ts";
+import { listenOn } from "../oip/listen.ts";
 import { messageOf } from "../oip/status.ts";
 import { type Addresses, Gateway, type GatewayOptions } from "./gateway.ts";
 import { grpcDoor } from "./grpc_door.ts";
@@ -115,19 +115,16 @@ async function openDoors(gateway: Gateway, security: () => Security): Promise<Ad
 }
 
 async function bind(gateway: Gateway, listener: Listener, address: string): Promise<string> {
-  const { host, port } = splitAddress(address);
   const sockets = new Set<Socket>();
   listener.maxConnections = MAX_CONNECTIONS;
   listener.on("connection", (socket: Socket) => {
     sockets.add(socket.setNoDelay().setKeepAlive(true, TCP_KEEPALIVE_MS).once("close", () => sockets.delete(socket)));
   });
-  await once(listener.listen(port, host), "listening").catch((cause: unknown) => {
-    throw new Error(`cannot listen on ${address}: ${messageOf(cause)}`, { cause });
-  });
+  const bound = await listenOn(listener, address);
   gateway.onClose(async () => {
     const cutOff = setTimeout(() => sockets.forEach((socket) => socket.destroy()), FLUSH_MS);
     await new Promise((resolve) => listener.close(resolve));
     clearTimeout(cutOff);
   });
-  return joinAddress(host, (listener.address() as AddressInfo).port);
+  return bound;
 }

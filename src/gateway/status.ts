@@ -5,14 +5,15 @@ import type { ModelView } from "../core/view.ts";
 import type { Finding } from "../findings/finding.ts";
 import type { Observed } from "../findings/proposal.ts";
 import type { Gateway } from "./gateway.ts";
-import type { Run, StreamWatch, Watch } from "./watch.ts";
+import type { Run, Watch } from "./watch.ts";
+import type { StreamWatch } from "./watch_stream.ts";
 
 /** Short enough that single frames show in a strip of one line. */
 const RUNS_MS = 1000;
 /** A stream's first frames would otherwise show as an enormous rate. */
 const LEAST_WINDOW_MS = 500;
 
-export interface Status {
+export interface GatewayStatus {
   version: 1;
   vig: string;
   mode: "governing" | "observing";
@@ -74,7 +75,7 @@ export function notReady({ draining, backend, failures, config }: Gateway): stri
   ];
 }
 
-export function statusOf(gateway: Gateway, watch: Watch, observed?: Observed): Status {
+export function gatewayStatus(gateway: Gateway, watch: Watch, observed?: Observed): GatewayStatus {
   const nowMs = performance.now();
   const view = gateway.governor.scheduler.view(nowMs);
   const runs = watch.runsSince(nowMs - RUNS_MS, nowMs);

@@ -1,6 +1,6 @@
 /** Takes in one `ModelInferRequest` as its bytes arrive, and makes a governed job of it. */
 import type { Job, Reply } from "../backend/job.ts";
-import { isOpenAiStyle } from "../config/config.ts";
+import { isOpenAiStyle, runsInParts } from "../config/config.ts";
 import { jobInParts } from "../generation/parts.ts";
 import { decodeRequest } from "../oip/codec.ts";
 import { type Envelope, EnvelopeReader, leadingModelName } from "../oip/envelope.ts";
@@ -105,7 +105,7 @@ export class Upload implements Source {
       const refuse = (status: Status): void => this.reply.close(status);
       this.#submit(ticket, { run: (turn) => (refuse(stale), turn.ended(stale)), refuse });
       this.#admission?.refuse(stale);
-    } else if (!inParts(ticket) && staging.hasRoomFor(model)) {
+    } else if (!runsInParts(model) && staging.hasRoomFor(model)) {
       this.#relay = this.#makeRelay(ticket);
       this.#relay.stage();
     }
@@ -123,7 +123,10 @@ export class Upload implements Source {
     if (envelope.regions.length > 0) {
       this.#releases.push(this.#gateway.regions.use(envelope.regions, ticket, () => this.#admission));
     }
-    this.#submit(ticket, (inParts(ticket) && this.#makeParts(ticket)) || (this.#relay ??= this.#makeRelay(ticket)));
+    this.#submit(
+      ticket,
+      (runsInParts(ticket.entry.model) && this.#makeParts(ticket)) || (this.#relay ??= this.#makeRelay(ticket)),
+    );
   }
 
   #submit(ticket: Ticket, job: Job): void {
@@ -178,8 +181,4 @@ export class Upload implements Source {
     this.#relay?.dispose();
     for (const release of this.#releases.splice(0)) release();
   }
-}
-
-function inParts({ entry: { model } }: Ticket): boolean {
-  return model.cooperative !== undefined || model.split_batch;
 }

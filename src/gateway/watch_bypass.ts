@@ -1,5 +1,5 @@
 /** Finds work that reaches a server without passing vig: the server counts more inferences than vig sent it. */
-import type { Endpoint } from "../backend/endpoint.ts";
+import { endedCalls, type Endpoint } from "../backend/endpoint.ts";
 import { describeModel } from "../backend/models.ts";
 import type { Server } from "../backend/server.ts";
 import { duration } from "../findings/duration.ts";
@@ -54,8 +54,8 @@ export class BypassWatch {
 
   async #read(server: Server, endpoint: Endpoint): Promise<void> {
     const now: Reading = { atMs: performance.now(), counted: new Map(), ended: new Map(this.#ended) };
-    for (const { name, inference_stats: stats } of (await endpoint.call("ModelStatistics", {})).model_stats) {
-      bump(now.counted, name, (stats?.success?.count ?? 0) + (stats?.fail?.count ?? 0));
+    for (const version of (await endpoint.call("ModelStatistics", {})).model_stats) {
+      bump(now.counted, version.name, endedCalls(version));
     }
     const before = this.#readings.get(server);
     this.#readings.set(server, now);

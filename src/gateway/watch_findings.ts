@@ -4,7 +4,8 @@ import { duration } from "../findings/duration.ts";
 import { noticeFinding } from "../findings/notices.ts";
 import { quantaFindings } from "../findings/quanta.ts";
 import type { Gateway } from "./gateway.ts";
-import type { StreamWatch, Watch } from "./watch.ts";
+import type { Watch } from "./watch.ts";
+import type { StreamWatch } from "./watch_stream.ts";
 
 /** The core repeats a lasting notice every 5 s, so one that stays away for this long is over. */
 const NOTICE_LASTS_MS = 15_000;

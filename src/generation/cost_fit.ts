@@ -1,4 +1,5 @@
 /** A quantum's cost, fitted to timed quanta. */
+import { median } from "../core/numbers.ts";
 import type { QuantumCost } from "../core/spec.ts";
 
 export interface TimedQuantum {
@@ -30,7 +31,3 @@ export function fitCost(short: TimedQuantum[], long: TimedQuantum[] = []): Quant
 
 /** A rate must stay finite, even where further rows are as good as free. */
 const MIN_UNIT_MS = 0.001;
-
-function median(values: number[]): number {
-  return values.toSorted((a, b) => a - b)[values.length >> 1];
-}

@@ -3,7 +3,7 @@ import { type Manifest, MANIFEST_REVISION, type Profile } from "../config/profil
 import { type Facts, type Field, known, MANIFEST_FIELDS, recordedFacts, type Value } from "./verdict.ts";
 
 /** The flags that tell what the protocol cannot, by commander's name for each. */
-export const DECLARABLE = {
+const DECLARABLE = {
   device: "device.name",
   computeCapability: "device.compute_capability",
   deviceMemoryMib: "device.memory_mib",

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isOpenAiStyle } from "../config/config.ts";
 import type { Calibration } from "../config/store.ts";
-import { median } from "../core/state.ts";
+import { median } from "../core/numbers.ts";
 import type { Meter, Timing } from "../gateway/profiles_meter.ts";
 import { FULL_LENGTH } from "../generation/generation.ts";
 import { OpenAiServer } from "../generation/openai_server.ts";

@@ -3,7 +3,7 @@ import * as grpc from "@grpc/grpc-js";
 import { decodeResponse, encodeRequest, pathOf } from "../oip/codec.ts";
 import type { ModelInferRequest, ModelInferResponse, RequestOf, ResponseOf, Rpc } from "../oip/messages.ts";
 import { type Reason, StatusError } from "../oip/status.ts";
-import { asBuffer, CHANNEL_OPTIONS } from "../servers/oip_server.ts";
+import { asBuffer, CHANNEL_OPTIONS } from "../servers/grpc_js.ts";
 
 export interface ClientOptions {
   /** Default: plain text. */

@@ -1,11 +1,12 @@
 /** The load generator: a workload's cameras and clients, in real time, against anything that answers. */
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { quantile } from "../core/state.ts";
+import { ascending, quantile } from "../core/numbers.ts";
 import { sleepUntil } from "../gateway/alarm.ts";
 import { statusOf } from "../oip/status.ts";
 import { newTrace, type StreamTrace, type Trace } from "../sim/trace.ts";
 import { captureTimes, type Source } from "../sim/workload.ts";
+import { RETRY_MS } from "../sim/world.ts";
 
 /** One source's connection. */
 export interface Sender {
@@ -37,8 +38,6 @@ export interface LoadRun {
   errors: { stream: string; message: string }[];
 }
 
-/** As in the simulation, a client that was refused asks again after this. */
-const RETRY_MS = 10;
 const DECISIONS = new Set(["superseded", "stale", "deadline", "queue_full"]);
 
 /** Returns once every call has ended. A cancelled call may go on running, and would spill into the next measurement. */
@@ -51,7 +50,7 @@ export async function runLoad(plan: LoadPlan, senders: Sender[]): Promise<LoadRu
   setMaxListeners(0, signal);
   const drivers = trace.streams.map((stream, index) => new Driver(stream, senders[index], plan, originMs, signal));
   await Promise.all(drivers.map((driver) => driver.run()));
-  const lags = Float64Array.from(drivers.flatMap((driver) => driver.lagsMs)).sort();
+  const lags = ascending(drivers.flatMap((driver) => driver.lagsMs));
   return {
     trace,
     originMs,

@@ -5,7 +5,7 @@ import { decodeResponse, encodeRequest } from "../oip/codec.ts";
 import type { ModelMetadata } from "../oip/messages.ts";
 import { messageOf } from "../oip/status.ts";
 import { toParameters } from "../oip/tensors.ts";
-import type { Source } from "../sim/workload.ts";
+import { DEFAULT_TOKENS, type Source } from "../sim/workload.ts";
 import { Client } from "./client.ts";
 import { GenerationClient } from "./generation_client.ts";
 import type { Sender } from "./load.ts";
@@ -23,8 +23,6 @@ export interface Payloads {
   guesses: { model: string; input: string }[];
 }
 
-/** For a language model whose config gives no length. */
-const TOKENS = 64;
 const METADATA_TIMEOUT_MS = 5000;
 
 /** Models without a sample in `flags` get made-up data. */
@@ -65,7 +63,7 @@ export function connect(model: Model, source: Source, samples: Uint8Array[], gov
     const client = new GenerationClient(governor ? door! : model.endpoint);
     return {
       send: (_, signal) =>
-        client.generate({ model: name, tokens: source.units ?? TOKENS, signal }).then(() => undefined),
+        client.generate({ model: name, tokens: source.units ?? DEFAULT_TOKENS, signal }).then(() => undefined),
       close: () => client.close(),
     };
   }

@@ -1,9 +1,9 @@
 /** Measures one variant, and writes down what it was measured on. */
-import { isOpenAiStyle } from "../config/config.ts";
+import { isOpenAiStyle, runsInParts } from "../config/config.ts";
 import type { Profile } from "../config/profile.ts";
+import { ascending, quantile } from "../core/numbers.ts";
 import { quantumMs } from "../core/quantum.ts";
 import type { QuantumCost } from "../core/spec.ts";
-import { quantile } from "../core/state.ts";
 import type { Live, Meter, Timing } from "../gateway/profiles_meter.ts";
 import type { Described, Target } from "../identity/environment.ts";
 import { storedCost, toMicroseconds } from "../identity/evidence.ts";
@@ -64,7 +64,7 @@ export async function measureVariant(subject: Subject, options: MeasureOptions):
   const live = await meter.live(subject, true);
   const probes = prober(subject, meter);
   const mayProbe = !(shared && live.observing);
-  const inQuanta = model.cooperative !== undefined || model.split_batch;
+  const inQuanta = runsInParts(model);
   const cost = inQuanta ? await costOf(subject, meter, live, mayProbe, probes.inputs) : undefined;
 
   // A generation has no one runtime, and a governor at work never runs a split batch whole.
@@ -114,7 +114,7 @@ async function costOf(
 }
 
 function quantiles({ runtimesMs }: Samples): Profile {
-  const sorted = Float64Array.from(runtimesMs).sort();
+  const sorted = ascending(runtimesMs);
   const [p50_us, p95_us, p99_us] = [0.5, 0.95, 0.99].map((share) => toMicroseconds(quantile(sorted, share)));
   return { p50_us, p95_us, p99_us, samples: sorted.length };
 }

@@ -29,7 +29,7 @@ const OUTPUT_PARAMETER = 2;
 /** A tag and a length, or a tag and the longest number. */
 const MAX_FIELD_HEAD_BYTES = 20;
 /** Far more than any model takes; it bounds the time that one message can hold the loop. */
-export const MAX_FIELDS = 16_384;
+const MAX_FIELDS = 16_384;
 
 export class EnvelopeReader {
   readonly envelope: Envelope = {

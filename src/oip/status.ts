@@ -20,7 +20,7 @@ export const Code = {
   UNAUTHENTICATED: 16,
 } as const;
 
-export const REASON_CODES = {
+const REASON_CODES = {
   superseded: Code.ABORTED,
   stale: Code.ABORTED,
   queue_full: Code.RESOURCE_EXHAUSTED,

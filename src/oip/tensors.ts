@@ -94,7 +94,7 @@ export function unpackBytes(raw: Uint8Array): Uint8Array[] {
   return elements;
 }
 
-export function contentsToRaw(datatype: string, contents: TensorContents): Uint8Array {
+function contentsToRaw(datatype: string, contents: TensorContents): Uint8Array {
   if (datatype === "BYTES") return packBytes(contents.bytes_contents ?? []);
   return packNumbers(datatype, (contents[typedField(datatype)] ?? []) as number[]);
 }

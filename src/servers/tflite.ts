@@ -1,4 +1,5 @@
 /** An OIP server over TFLite. Each model has its own thread, and runs wholly on the GPU or not at all. */
+import { median } from "../core/numbers.ts";
 import { messageOf } from "../oip/status.ts";
 import { type OipServer, startOipServer } from "./oip_server.ts";
 import { type Libraries, openDelegate, openRuntime } from "./tflite_api.ts";
@@ -88,5 +89,5 @@ async function medianRunMs(model: TfliteModel): Promise<number> {
     await model.run([]);
     timesMs[index] = performance.now() - startMs;
   }
-  return timesMs.sort()[CHECK_RUNS >> 1];
+  return median(timesMs);
 }

@@ -1,7 +1,7 @@
 /** How fresh a stream's results were. A result is usable from its delivery until its capture plus the max age. */
-import { CLASS_WEIGHTS } from "../core/weights.ts";
 import { CLASSES } from "../config/core_spec.ts";
-import { quantile } from "../core/state.ts";
+import { ascending, quantile } from "../core/numbers.ts";
+import { CLASS_WEIGHTS } from "../core/weights.ts";
 import type { Delivery, StreamTrace, Trace } from "./trace.ts";
 
 /** Every policy starts with nothing, so the start says nothing about any of them. */
@@ -60,7 +60,7 @@ export function staleSpans(deliveries: Delivery[], maxAgeMs: number, within: Spa
 }
 
 export function stalePermille(deliveries: Delivery[], maxAgeMs: number, within: Span): number {
-  return 1000 * totalMs(staleSpans(deliveries, maxAgeMs, within)) / (within.toMs - within.fromMs);
+  return 1000 * totalMs(staleSpans(deliveries, maxAgeMs, within)) / lengthMs(within);
 }
 
 /** The age of the newest result held, at `count` evenly spaced times. NaN before the first. */
@@ -94,11 +94,11 @@ export function figuresOf({ policy, durationMs, streams, runs }: Trace): Figures
   };
 }
 
-export function streamFigures({ source, offered, refusals, ...trace }: StreamTrace, durationMs: number): StreamFigures {
+function streamFigures({ source, offered, refusals, ...trace }: StreamTrace, durationMs: number): StreamFigures {
   const { maxAgeMs, deadlineMs = Infinity } = source;
   const within = judgedSpan(durationMs);
   const deliveries = trace.deliveries.filter(({ deliveredMs }) => deliveredMs <= durationMs);
-  const ages = Float64Array.from(heldAges(deliveries, within, AGE_SAMPLES).filter((age) => age >= 0)).sort();
+  const ages = ascending(heldAges(deliveries, within, AGE_SAMPLES).filter((age) => age >= 0));
   const variants = Map.groupBy(deliveries.filter(({ variant }) => variant), ({ variant }) => variant!);
   return {
     stream: source.label,
@@ -140,3 +140,5 @@ function inOrder(deliveries: Delivery[]): Delivery[] {
 function totalMs(spans: Span[]): number {
   return spans.reduce((sum, { fromMs, toMs }) => sum + toMs - fromMs, 0);
 }
+
+export const lengthMs = ({ fromMs, toMs }: Span): number => toMs - fromMs;

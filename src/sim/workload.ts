@@ -22,7 +22,8 @@ export interface Source {
   units?: number;
 }
 
-const DEFAULT_TOKENS = 64;
+/** For a language model whose config gives no length. */
+export const DEFAULT_TOKENS = 64;
 
 /** A model with neither a period nor `workload.clients` gets one client. */
 export function sourcesOf({ models }: Pick<Config, "models">): Source[] {

@@ -48,7 +48,7 @@ export interface Policy {
 /** What a governor's hop costs: the accelerator idles this long before each run. */
 export const HAND_OFF_MS = 0.4;
 /** A client that was refused asks again after this. */
-const RETRY_MS = 10;
+export const RETRY_MS = 10;
 
 export class World {
   nowMs = 0;

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { parseConfig } from "../../src/config/config.ts";
-import { type ObservedModel, proposalOf, proposalText } from "../../src/findings/proposal.ts";
+import { type ObservedModel, proposalOf } from "../../src/findings/proposal.ts";
+import { proposalText } from "../../src/findings/proposal_text.ts";
 import { runVig, until } from "../support/vig.ts";
 import { CAMERA, gated, send, startRig } from "./rig.ts";
 

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { attachOperations } from "../../src/gateway/admin.ts";
 import type { GatewayOptions } from "../../src/gateway/gateway.ts";
 import type { Attachment } from "../../src/gateway/serve.ts";
-import type { Status } from "../../src/gateway/status.ts";
+import type { GatewayStatus } from "../../src/gateway/status.ts";
 import { Client } from "../../src/measure/client.ts";
 import { statusOf } from "../../src/oip/status.ts";
 import { toParameters } from "../../src/oip/tensors.ts";
@@ -46,7 +46,7 @@ export async function startRig(
     sim,
     client,
     get,
-    status: async (): Promise<Status> => JSON.parse((await get("/status")).text),
+    status: async (): Promise<GatewayStatus> => JSON.parse((await get("/status")).text),
     async [Symbol.asyncDispose]() {
       client.close();
       await vig[Symbol.asyncDispose]();

@@ -1,8 +1,8 @@
 /** The targets for the scenarios in configs/scenarios: 30 s of virtual time each. */
 import assert from "node:assert/strict";
-import { randomWorkload } from "../../src/sim/random_workload.ts";
 import { sceneOf } from "../../src/sim/scene.ts";
 import { simulate } from "../../src/sim/simulate.ts";
+import { randomWorkload } from "./random_workload.ts";
 import { scenario } from "./support.ts";
 
 /** The most stale ‰ of each stream, and of all but the first together. */

@@ -4,12 +4,9 @@ import { duration } from "../duration.ts";
 import { subjectOf } from "../format.ts";
 import { printable } from "../printable.ts";
 import type { History, Request, Stay } from "./history.ts";
-import { dateAndTime, timeOfDay } from "./moment.ts";
 
-/** Enough to show a pattern, on one screen. */
-const MAX_ROWS = 8;
 /** A shorter pause between two runs is a hand-off, not a decision. */
-const IDLE_MS = 1;
+export const IDLE_MS = 1;
 
 /** Another request's stay, or none, while this one waited. */
 interface Meanwhile extends Span {
@@ -103,36 +100,4 @@ function blame(history: History, request: Request, meanwhile: Meanwhile[]): stri
   if (most.last.request) return `${lead} ran ${named(most.last.request)}.`;
   const next = staysWithin(history, { fromMs: most.last.toMs, toMs: Infinity })[0]?.request;
   return `${lead} was kept free${next && next !== request ? `; the next to run was ${named(next)}` : ""}.`;
-}
-
-export function requestText({ request, why, meanwhile }: RequestExplanation): string {
-  const { id, clientId, outcome = "open", captureMs, arrivalMs, endMs, stays } = request;
-  const row = (atMs: number, text: string): string => `  ${timeOfDay(atMs)}  ${text}`;
-  const capped = (lines: string[]): string[] =>
-    lines.length > MAX_ROWS ? [...lines.slice(0, MAX_ROWS), `  and ${lines.length - MAX_ROWS} more`] : lines;
-  const names = [id, clientId && `"${printable(clientId)}"`, subjectOf(request) && `for ${subjectOf(request)}`];
-  const when = dateAndTime(arrivalMs ?? endMs ?? stays[0].startMs);
-  return [
-    `Request ${names.filter(Boolean).join(" ")}, ${when}: ${outcome}`,
-    why,
-    "",
-    ...arrivalMs === undefined ? [] : [
-      ...arrivalMs - captureMs! >= IDLE_MS ? [row(captureMs!, "captured")] : [],
-      row(arrivalMs, "arrived"),
-    ],
-    ...capped(
-      stays.map(({ startMs, endMs, variant }) =>
-        row(startMs, `ran on variant ${printable(variant)}${endMs ? ` for ${duration(endMs - startMs)}` : ""}`)
-      ),
-    ),
-    ...endMs === undefined ? [] : [row(endMs, outcome === "ok" ? "answered" : outcome)],
-    ...meanwhile.length > 0 ? ["", "On the accelerator while it waited:"] : [],
-    ...capped(meanwhile.map(({ fromMs, toMs, request, variant }) =>
-      row(
-        fromMs,
-        `${duration(toMs - fromMs).padStart(7)}  ` +
-          (request ? `${subjectOf({ ...request, variant })}, request ${request.id}` : "nothing"),
-      )
-    )),
-  ].join("\n");
 }

@@ -1,6 +1,6 @@
 /** What happened in a span of time: to each stream, on the accelerator, and around them. */
 import { CLASSES } from "../../config/core_spec.ts";
-import { type Span, staleSpans, WARM_UP_MS } from "../../sim/freshness.ts";
+import { lengthMs, type Span, stalePermille, staleSpans, WARM_UP_MS } from "../../sim/freshness.ts";
 import { explainRequest, type RequestExplanation, staysWithin } from "./explain_request.ts";
 import type { History, Incident, Request } from "./history.ts";
 
@@ -64,7 +64,7 @@ function freshness(requests: Request[], span: Span): Pick<StreamSummary, "staleP
     .map(({ captureMs, endMs }) => ({ captureMs: captureMs!, deliveredMs: endMs! }));
   const gaps = staleSpans(deliveries, maxAgeMs, sending).sort((a, b) => lengthMs(b) - lengthMs(a));
   return {
-    stalePermille: 1000 * gaps.reduce((sum, gap) => sum + lengthMs(gap), 0) / lengthMs(sending),
+    stalePermille: stalePermille(deliveries, maxAgeMs, sending),
     longestGap: gaps[0],
   };
 }
@@ -73,5 +73,3 @@ function freshness(requests: Request[], span: Span): Pick<StreamSummary, "staleP
 function behindGap(requests: Request[], gap: Span | undefined): Request | undefined {
   return gap && requests.find(({ captureMs = NaN, maxAgeMs = NaN }) => captureMs + maxAgeMs > gap.fromMs);
 }
-
-export const lengthMs = ({ fromMs, toMs }: Span): number => toMs - fromMs;

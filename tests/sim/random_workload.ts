@@ -1,6 +1,6 @@
 /** Workloads drawn from a seed, on which no constant of the planner was chosen by hand. */
-import { type Config, parseConfig } from "../config/config.ts";
-import { Random } from "./random.ts";
+import { type Config, parseConfig } from "../../src/config/config.ts";
+import { Random } from "../../src/sim/random.ts";
 
 const PERIODS_MS = [33, 50, 66, 100];
 const MOST_STREAM_LOAD = 0.8;
