@@ -17,6 +17,7 @@ export class Link {
   readonly #lost: () => void;
   readonly #connections = new Set<Connection>();
   #current: Connection | undefined;
+  #closed = false;
 
   /** `lost` hears when the server has ended a connection that was up. */
   constructor(address: string, lost: () => void) {
@@ -46,7 +47,9 @@ export class Link {
     if (connection) this.#hangUpIfSpent(connection);
   }
 
+  /** For good: a retry that is under way fails, since its new connection would keep the process alive. */
   close(): void {
+    this.#closed = true;
     for (const connection of this.#connections) connection.destroy();
   }
 
@@ -57,6 +60,7 @@ export class Link {
   #connect(): Connection {
     const { host, port } = splitAddress(this.#address);
     const connection = new Connection(dial(host, port), "client");
+    if (this.#closed) connection.destroy();
     this.#connections.add(connection);
     return connection
       .on("streamClosed", () => this.#hangUpIfSpent(connection))

@@ -81,8 +81,10 @@ export class Server {
   async #ask(): Promise<{ silent: boolean; why: string } | undefined> {
     try {
       if (this.endpoint) await this.endpoint.call("ServerLive", {}, { timeoutMs: PROBE_TIMEOUT_MS });
-      else {await (await fetch(`${this.address}/health`, { signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) })).body
-          ?.cancel();}
+      else {
+        const response = await fetch(`${this.address}/health`, { signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) });
+        await response.body?.cancel();
+      }
     } catch (error) {
       if (error instanceof StatusError && !error.status.reason) return undefined;
       const silent = statusOf(error).reason === "backend_timeout" || (error as Error).name === "TimeoutError";

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Server } from "../../src/backend/server.ts";
 import { POLL_VARIABLE } from "../../src/cli/self.ts";
 import { Client } from "../../src/measure/client.ts";
 import { startSim } from "../../src/servers/sim.ts";
@@ -144,4 +145,15 @@ Deno.test("started without the launcher, serve takes on the runtime's setting an
   await using child = new Deno.Command(Deno.execPath(), options).spawn();
   for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) if (text.includes("grpc ")) break;
   assert((await Deno.readTextFile(`/proc/${child.pid}/environ`)).split("\0").includes(`${POLL_VARIABLE}=1`));
+});
+
+Deno.test("a server that is closed in the middle of a probe is not called again", async () => {
+  const backend = await startSim([{ name: "a", p50Ms: 0 }]);
+  const server = new Server(backend.address, { prepare: () => Promise.resolve(), changed() {} });
+  await server.firstProbe;
+  server.suspect();
+  server.close();
+  // A connection opened now would keep the process alive.
+  await assert.rejects(server.endpoint.call("ServerLive", {}), /backend_unavailable/);
+  backend.kill();
 });
