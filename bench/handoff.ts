@@ -10,6 +10,8 @@ const MODEL = `hold_${RUNTIME_MS}`;
 const PAUSE_MS = 20;
 /** The first calls find the accelerator idle and the code cold. */
 const UNCOUNTED_CALLS = 3;
+/** The part of the gap that does not depend on the size. */
+const FLOOR = "vig, with 1 KB requests instead";
 
 export default async function handoff(rig: Rig): Promise<void> {
   const [staging, plain] = await Promise.all([rig.backend(), rig.backend("instant_server.py", "--no-staging")]);
@@ -18,15 +20,16 @@ export default async function handoff(rig: Rig): Promise<void> {
     "vig": await vig({ grpc_endpoint: staging.address }),
     "vig, without staging or pipelining": await vig({ grpc_endpoint: plain.address, pipelining_depth: 0 }),
     "store-and-forward on grpc-js": await rig.grpcProxy(plain.address, "--serial"),
+    [FLOOR]: await vig({ grpc_endpoint: staging.address }),
   };
-  const files = [frame(rig, MODEL, SIZES["6.2 MB"])];
+  const [large, small] = [[frame(rig, MODEL, SIZES["6.2 MB"])], [frame(rig, MODEL, SIZES["1 KB"])]];
   const count = UNCOUNTED_CALLS + Math.ceil((rig.settings.seconds ?? 4) * 1000 / RUNTIME_MS / 3);
   const steps = await runFlows(
     rig,
-    Object.values(governors).map(({ address }) =>
+    Object.entries(governors).map(([name, { address }]) =>
       [0, 1, 2].map((firstConnection) => ({
         address,
-        files,
+        files: name === FLOOR ? small : large,
         firstConnection,
         count,
         periodMs: 0,
