@@ -26,7 +26,7 @@ Deno.test("a killed backend costs each request one error, and service resumes wi
 Deno.test("after a broken connection the slot is held until the backend's statistics count the work", async () => {
   await using rig = await startRig();
   const running = await rig.hold();
-  rig.gateway.backend.endpoint.close();
+  rig.cutConnections();
   assert.equal(await running.fate, "backend_unavailable");
   const next = await rig.send("b", "next");
   await rig.client.call("ServerLive", {});

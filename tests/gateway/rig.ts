@@ -6,6 +6,7 @@ import { collect, Deframer, framed } from "../../src/oip/framing.ts";
 import { statusIn } from "../../src/oip/headers.ts";
 import { statusOf } from "../../src/oip/status.ts";
 import { toParameters } from "../../src/oip/tensors.ts";
+import { grpcJsTransport } from "../../src/servers/grpc_js.ts";
 import { startSim } from "../../src/servers/sim.ts";
 import { startInProcess, until } from "../support/vig.ts";
 
@@ -34,8 +35,17 @@ export async function startRig(models = {}, { backend = {}, options = {} } = {})
     if (request.id.startsWith("held")) await gate(request.id).promise;
     return [{ ...inputs[0], name: "OUTPUT" }];
   };
+  const sockets = [];
+  const transport = (service) => {
+    const { accept, ...rest } = grpcJsTransport(service);
+    return { ...rest, accept: (socket) => (sockets.push(socket), accept(socket)) };
+  };
   const startBackend = (listen) =>
-    startSim(["a", "b", "large", "small"].map((name) => ({ name, p50Ms: 0, respond })), { listen, slots: 64 });
+    startSim(["a", "b", "large", "small"].map((name) => ({ name, p50Ms: 0, respond })), {
+      listen,
+      slots: 64,
+      transport,
+    });
   const server = await startBackend();
   const configOf = (models) => ({ backend: { grpc_endpoint: server.address, ...backend }, models });
   const vig = await startInProcess(configOf(models), options);
@@ -68,6 +78,8 @@ export async function startRig(models = {}, { backend = {}, options = {} } = {})
       await until(() => rig.ran().includes(id));
       return sent;
     },
+    /** The backend goes on with its work. */
+    cutConnections: () => sockets.splice(0).forEach((socket) => socket.destroy()),
     restartBackend: async () => void (rig.server = await startBackend(server.address)),
     connect(connectOptions = {}, scheme = "http") {
       const session = http2.connect(`${scheme}://${vig.grpc}`, connectOptions).on("error", () => {});
