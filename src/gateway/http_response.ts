@@ -3,15 +3,12 @@ import { Buffer } from "node:buffer";
 import type http from "node:http";
 import { promisify } from "node:util";
 import zlib from "node:zlib";
+import { bytesIn } from "../oip/framing.ts";
 import type { Budget } from "./budget.ts";
 
 const COMPRESSORS = { gzip: promisify(zlib.gzip), deflate: promisify(zlib.deflate) };
 /** Below this, joining the pieces costs less than writing each. */
 const GATHER_BYTES = 64 * 1024;
-
-export function bytesIn(pieces: Uint8Array[]): number {
-  return pieces.reduce((sum, piece) => sum + piece.length, 0);
-}
 
 /** Answers 200, compressed if the client accepts that. */
 export async function sendBody(

@@ -1,7 +1,7 @@
 /** The REST routes that run a model. Each becomes a `ModelInferRequest` in the same lanes as a gRPC call. */
 import { Buffer } from "node:buffer";
 import { decodeResponse } from "../oip/codec.ts";
-import { collect, type Sink } from "../oip/framing.ts";
+import { bytesIn, collect, type Sink } from "../oip/framing.ts";
 import type { ModelInferResponse, ModelStreamInferResponse } from "../oip/messages.ts";
 import { generatedJson, translateGenerate } from "../oip/rest_generate.ts";
 import { type Translated, translateRaw, translateRequest } from "../oip/rest_request.ts";
@@ -9,7 +9,7 @@ import { translateResponse } from "../oip/rest_response.ts";
 import { Code, invalid, type Metadata, type Status, StatusError, statusOf } from "../oip/status.ts";
 import { CANCELLED } from "./governor.ts";
 import { RequestBody } from "./http_request.ts";
-import { bytesIn, sendBody, writeInTime } from "./http_response.ts";
+import { sendBody, writeInTime } from "./http_response.ts";
 import { ask, askConfig, type RestCall } from "./rest_call.ts";
 
 const JSON_LENGTH = "inference-header-content-length";

@@ -65,3 +65,7 @@ export function collect(length: number, whole: (message: Uint8Array) => void): S
 }
 
 export const discard: Sink = () => {};
+
+export function bytesIn(pieces: Uint8Array[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0);
+}

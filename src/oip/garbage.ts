@@ -2,7 +2,7 @@
 
 /** The collector deals with anything smaller cheaply. */
 const WORTH_FREEING_BYTES = 4096;
-/** Two cameras get here every few seconds. Less would cost more collections, more would cost resident memory. */
+/** About 2500 camera frames. Less would cost more collections, more would cost resident memory. */
 const MAX_UNSEEN_BYTES = 40 * 2 ** 20;
 /** Past V8's allowance for external memory. */
 const BALLAST_BYTES = 96 * 2 ** 20;

@@ -60,7 +60,7 @@ export function staleSpans(deliveries: Delivery[], maxAgeMs: number, within: Spa
 }
 
 export function stalePermille(deliveries: Delivery[], maxAgeMs: number, within: Span): number {
-  return 1000 * totalMs(staleSpans(deliveries, maxAgeMs, within)) / lengthMs(within);
+  return permilleOf(staleSpans(deliveries, maxAgeMs, within), within);
 }
 
 /** The age of the newest result held, at `count` evenly spaced times. NaN before the first. */
@@ -105,7 +105,7 @@ function streamFigures({ source, offered, refusals, ...trace }: StreamTrace, dur
     class: source.class,
     ...(maxAgeMs !== undefined && {
       stalePermille: stalePermille(deliveries, maxAgeMs, within),
-      longestGapMs: staleSpans(deliveries, maxAgeMs, within).reduce((ms, span) => Math.max(ms, totalMs([span])), 0),
+      longestGapMs: staleSpans(deliveries, maxAgeMs, within).reduce((ms, span) => Math.max(ms, lengthMs(span)), 0),
       coveragePercent: source.periodMs &&
         coveragePercent(deliveries, source.periodMs, source.phaseMs, maxAgeMs, within),
     }),
@@ -137,8 +137,9 @@ function inOrder(deliveries: Delivery[]): Delivery[] {
   return deliveries.toSorted((a, b) => a.deliveredMs - b.deliveredMs);
 }
 
-function totalMs(spans: Span[]): number {
-  return spans.reduce((sum, { fromMs, toMs }) => sum + toMs - fromMs, 0);
+/** The share of `within` that the spans take. */
+export function permilleOf(spans: Span[], within: Span): number {
+  return 1000 * spans.reduce((sum, span) => sum + lengthMs(span), 0) / lengthMs(within);
 }
 
 export const lengthMs = ({ fromMs, toMs }: Span): number => toMs - fromMs;

@@ -1,6 +1,6 @@
 /** What happened in a span of time: to each stream, on the accelerator, and around them. */
 import { CLASSES } from "../../config/core_spec.ts";
-import { lengthMs, type Span, stalePermille, staleSpans, WARM_UP_MS } from "../../sim/freshness.ts";
+import { lengthMs, permilleOf, type Span, staleSpans, WARM_UP_MS } from "../../sim/freshness.ts";
 import { explainRequest, type RequestExplanation, staysWithin } from "./explain_request.ts";
 import type { History, Incident, Request } from "./history.ts";
 
@@ -64,7 +64,7 @@ function freshness(requests: Request[], span: Span): Pick<StreamSummary, "staleP
     .map(({ captureMs, endMs }) => ({ captureMs: captureMs!, deliveredMs: endMs! }));
   const gaps = staleSpans(deliveries, maxAgeMs, sending).sort((a, b) => lengthMs(b) - lengthMs(a));
   return {
-    stalePermille: stalePermille(deliveries, maxAgeMs, sending),
+    stalePermille: permilleOf(gaps, sending),
     longestGap: gaps[0],
   };
 }

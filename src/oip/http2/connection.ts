@@ -4,6 +4,7 @@ import http2 from "node:http2";
 import type { Socket } from "node:net";
 import process from "node:process";
 import { setImmediate } from "node:timers";
+import { bytesIn } from "../framing.ts";
 import { free } from "../garbage.ts";
 import type { Metadata } from "../status.ts";
 import "./goaway.ts";
@@ -164,7 +165,7 @@ export class Connection extends EventEmitter<ConnectionEvents> implements Carrie
 
   /** In one system call. */
   #send(frames: Uint8Array[]): void {
-    const bytes = frames.reduce((sum, frame) => sum + frame.length, 0);
+    const bytes = bytesIn(frames);
     const written = (): void => {
       frames.forEach(free);
       this.#unwrittenBytes -= bytes;
